@@ -1,0 +1,1 @@
+"""Optimist, an online decision service: bandits over HTTP, with durable statistics in Redis."""

@@ -1,0 +1,19 @@
+"""Names for the array types used throughout, and the one way that they grow."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def padded(array: NDArray[Scalar], size: int, axis: int = 0) -> NDArray[Scalar]:
+    """Return `array` with zeros appended along `axis`, up to `size`."""
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, size - array.shape[axis])
+    return np.pad(array, widths)

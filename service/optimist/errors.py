@@ -1,0 +1,81 @@
+"""What can go wrong, each with the HTTP status and the stable code that callers see."""
+
+from typing import ClassVar
+
+
+class OptimistError(Exception):
+    """A failure whose message is written for the caller: it names the cause and the fix."""
+
+    status: ClassVar[int] = 500
+    code: ClassVar[str] = "internal"
+
+    def body(self) -> dict[str, dict[str, str]]:
+        return {"error": {"code": self.code, "message": str(self)}}
+
+
+class UnauthorizedError(OptimistError):
+    status, code = 401, "unauthorized"
+
+
+class ForbiddenError(OptimistError):
+    status, code = 403, "forbidden"
+
+
+class NotFoundError(OptimistError):
+    status, code = 404, "not_found"
+
+
+class UnknownExperimentError(OptimistError):
+    status, code = 404, "unknown_experiment"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"experiment: {name!r} does not exist. Create it with PUT /experiments/{name}.")
+
+
+class UnknownDecisionError(OptimistError):
+    status, code = 404, "unknown_decision"
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "decision_id: no such decision. Send the id exactly as /choose returned it; "
+            "ids of a deleted or reset experiment are void."
+        )
+
+
+class MethodNotAllowedError(OptimistError):
+    status, code = 405, "method_not_allowed"
+
+
+class ConflictError(OptimistError):
+    status, code = 409, "conflict"
+
+
+class WindowClosedError(OptimistError):
+    status, code = 410, "window_closed"
+
+
+class TooLargeError(OptimistError):
+    status, code = 413, "too_large"
+
+
+class InvalidRequestError(OptimistError):
+    status, code = 422, "invalid_request"
+
+
+class OverloadedError(OptimistError):
+    status, code = 429, "overloaded"
+
+
+class UnavailableError(OptimistError):
+    status, code = 503, "unavailable"
+
+
+class UnreadableError(OptimistError):
+    """An experiment's stored data is damaged, or is in a format that this release does not know."""
+
+    status, code = 503, "unreadable_experiment"
+
+
+class StartupError(Exception):
+    """The service cannot start as configured. The message is shown to the operator as it is."""

@@ -1,0 +1,1 @@
+"""One experiment, free of I/O: its definition, the fold over its log, and how it decides."""

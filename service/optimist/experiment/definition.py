@@ -1,0 +1,86 @@
+"""An experiment's configuration, with what the service adds to it, and the rules for changing either."""
+
+from typing import Self
+
+from optimist import limits
+from optimist.errors import ConflictError, InvalidRequestError
+from optimist.experiment.config import Config
+from optimist.features.shape import Shape, describe, kind_of
+from optimist.features.space import Space
+from optimist.schema.fields import Strict
+
+
+class Definition(Strict):
+    config: Config
+    slots: list[str]  # every arm there ever was. An arm's place here indexes its statistics, for good.
+    shape: Shape | None = None  # None until a request brings features
+    version: int = 1  # counts changes to `config`
+
+    @classmethod
+    def first(cls, config: Config, version: int = 1) -> Self:
+        _check_playable(config)
+        return cls(config=config, slots=[arm.id for arm in config.arms], version=version)
+
+    def shaped(self, shape: Shape) -> Self:
+        return self.model_copy(update={"shape": shape})._checked()
+
+    def completed(self, config: Config) -> Config:
+        """`config`, with what an operator has set since, wherever it does not name that field."""
+        paused = {arm.id for arm in self.config.arms if arm.paused}
+        arms = [
+            arm.model_copy(update={"paused": True})
+            if arm.id in paused and "paused" not in arm.model_fields_set
+            else arm
+            for arm in config.arms
+        ]
+        return config.model_copy(update={"arms": arms})
+
+    def revised(self, config: Config) -> Self:
+        """The next version. Raises `ConflictError` if the statistics would mean something else under it."""
+        _check_playable(config)
+        if clash := self._clash(config):
+            raise ConflictError(
+                f"{clash}, which would make the stored statistics meaningless. "
+                "Use a new experiment name, or delete this experiment first."
+            )
+        known = set(self.slots)
+        slots = self.slots + [arm.id for arm in config.arms if arm.id not in known]
+        return self.model_copy(update={"config": config, "slots": slots, "version": self.version + 1})._checked()
+
+    def _clash(self, new: Config) -> str | None:
+        old = self.config
+        for field in ("missing", "combine"):
+            if getattr(old.reward, field) != getattr(new.reward, field):
+                return f"reward.{field}: it changes from {getattr(old.reward, field)!r}"
+        if new.reward.bounds[0] > old.reward.bounds[0] or new.reward.bounds[1] < old.reward.bounds[1]:
+            return "reward.range: it narrows"
+        if new.policy.takes_features == ("never" if self.shape else "always"):
+            return f"policy: {new.policy.name!r} and {old.policy.name!r} disagree on whether requests have features"
+        if not self.shape:
+            return None
+        if new.policy.has_intercept != old.policy.has_intercept:
+            return f"policy.intercept: it changes from {str(old.policy.has_intercept).lower()}"
+        if not self.shape.brings_actions and (not new.arms or kind_of(new.arms[0].features) != self.shape.action):
+            return f"arms: they no longer have {describe(self.shape.action)} each"
+        return None
+
+    def _checked(self) -> Self:
+        if len(self.slots) > limits.ARMS_EVER:
+            raise InvalidRequestError(
+                f"arms: an experiment can have {limits.ARMS_EVER:,} over its life, dropped ones included. "
+                "Start a new one, or send short-lived items as `actions`."
+            )
+        if self.shape:
+            space = Space(self.shape, intercept=self.config.policy.has_intercept)
+            blocks = 1 if space.shared else len(self.slots)
+            if space.dimensions > limits.DIMENSIONS + 1 or blocks * space.dimensions**2 > limits.MODEL_CELLS:
+                raise InvalidRequestError(
+                    f"context: the model would be {blocks:,} × {space.dimensions:,}² numbers. The limits are "
+                    f"{limits.DIMENSIONS:,} dimensions and {limits.MODEL_CELLS:,} numbers. Use fewer features or arms."
+                )
+        return self
+
+
+def _check_playable(config: Config) -> None:
+    if config.arms and all(arm.paused for arm in config.arms):
+        raise InvalidRequestError("arms: all would be paused. Leave at least one to serve.")

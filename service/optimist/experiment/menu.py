@@ -1,0 +1,55 @@
+"""What a request chooses from: the experiment's arms, or the actions that it brings."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from optimist.arrays import Bools
+from optimist.errors import InvalidRequestError
+from optimist.experiment.definition import Definition
+from optimist.features.shape import describe, kind_of
+from optimist.features.space import Space
+from optimist.schema.requests import Action
+
+
+@dataclass(slots=True)
+class Menu:
+    ids: list[str]
+    index: dict[str, int]
+    playable: Bools  # neither paused nor dropped
+    features: list[bytes]  # packed, for a shared model
+    values: dict[str, Any]
+
+    @classmethod
+    def of_arms(cls, definition: Definition, space: Space | None) -> Self:
+        """Every arm that there ever was, each in its slot."""
+        arms = {arm.id: arm for arm in definition.config.arms}
+        ids = definition.slots
+        features = []
+        if space and space.shared and definition.shape and not definition.shape.brings_actions:
+            # A dropped arm is never eligible, so any features can hold its place.
+            stand_in = definition.config.arms[0]
+            features = [space.action.pack(arms.get(name, stand_in).features or []) for name in ids]
+        return cls(
+            ids=ids,
+            index={name: slot for slot, name in enumerate(ids)},
+            playable=np.array([name in arms and not arms[name].paused for name in ids], bool),
+            features=features,
+            values={arm.id: arm.value for arm in arms.values()},
+        )
+
+    def of_actions(self, actions: list[Action], space: Space) -> "Menu":
+        """A request's decision set. An action that is also a declared arm has that arm's value and pause."""
+        ids = [action.id for action in actions]
+        index = {name: place for place, name in enumerate(ids)}
+        for place, action in enumerate(actions):
+            if index[action.id] != place:
+                raise InvalidRequestError(f"actions: {action.id!r} is listed more than once.")
+            if (kind := kind_of(action.features)) != space.action.size:
+                raise InvalidRequestError(
+                    f"actions[{place}].features: expected {describe(space.action.size)}, but got {describe(kind)}."
+                )
+        playable = np.array([name not in self.values or self.playable[self.index[name]] for name in ids], bool)
+        features = [space.action.pack(action.features) for action in actions]
+        return Menu(ids, index, playable, features, self.values)

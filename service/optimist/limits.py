@@ -1,0 +1,20 @@
+"""Every stated limit. `docs/api.md` lists them for users."""
+
+BODY_BYTES = 8 * 2**20
+BATCH_REQUESTS = 1_000
+QUEUED_REQUESTS = 10_000  # per experiment and worker
+
+NAME_LENGTH = 128  # of an experiment
+TEXT_LENGTH = 256  # of an arm, action, unit, request id, reward id or feature name
+VALUE_BYTES = 16_384  # an arm's `value`, as JSON
+
+ARMS = 1_000
+ARMS_EVER = 4_000  # dropped arms keep their statistics, so they count too
+ACTIONS = 1_000
+COUNTED_ACTIONS = 100  # action ids with totals, and so metric labels, of their own
+
+DIMENSIONS = 1_024
+MODEL_CELLS = 4_300_000  # matrices × dimensions²: room for 1,000 arms of 64 features
+FEATURE_MAGNITUDE = 1e6
+REWARD_MAGNITUDE = 1e12
+DURATION_S = 3_650 * 86_400

@@ -1,0 +1,78 @@
+"""LinUCB (Li, Chu, Langford and Schapire, 2010; Abbasi-Yadkori, Pál and Szepesvári, 2011)."""
+
+import math
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from optimist.arrays import Floats
+from optimist.policies.base import Choices, Policy, Query
+from optimist.policies.linear import best_of, draw, while_current
+from optimist.stats.evidence import Evidence
+from optimist.stats.linear import Linear
+
+
+class LinUCB(Policy):
+    """Plays the largest θ̂·x + √β √(xᵀΣ⁻¹x), where Σ = λI + Σ xxᵀ and θ̂ = Σ⁻¹ Σ r·x.
+
+    `alpha` fixes √β. `"beta": "theory"` sets √β = σ √(ln(det Σ / λᵈ) + 2 ln(1/δ)) + √λ·W, under which regret is
+    Õ(d√T), provided that rewards are linear in x and come at once. With neither, the width calibrates itself.
+    """
+
+    takes_features: ClassVar = "always"
+
+    name: Literal["linucb"] = "linucb"
+    alpha: float | None = Field(default=None, ge=0, le=1e12)
+    beta: Literal["theory"] | None = None
+    sigma: float | None = Field(default=None, gt=0, le=1e12, description="The noise in a reward. 1 by default.")
+    theta_norm: float | None = Field(default=None, gt=0, le=1e12, description="W, a bound on ‖θ‖. 1 by default.")
+    delta: float | None = Field(default=None, ge=1e-100, lt=1, description="0.05 by default.")
+    lambda_: float | None = Field(default=None, ge=1e-6, le=1e12, alias="lambda")
+    intercept: bool | None = Field(default=None, description="On by default, unless `alpha` or `beta` is set.")
+
+    @model_validator(mode="after")
+    def _has_one_width(self) -> Self:
+        if self.alpha is not None and self.beta:
+            raise ValueError("alpha and beta both set the width. Keep one.")
+        if not self.beta and (self.sigma or self.theta_norm or self.delta):
+            raise ValueError('sigma, theta_norm and delta apply only with "beta": "theory".')
+        return self
+
+    @property
+    def calibrates(self) -> bool:
+        return self.alpha is None and self.beta is None
+
+    @property
+    def ridge_penalty(self) -> float:
+        return self.lambda_ or 1.0
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.calibrates if self.intercept is None else self.intercept
+
+    def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
+        linear = evidence.linear
+        assert linear is not None
+        assert query.vectors is not None
+        mean, leverage = linear.predict(query.vectors)
+        bonus = self._radius(evidence, linear) * np.sqrt(leverage)
+        chances = best_of(mean + bonus, query.eligible)
+        return while_current(linear, query, draw(chances, query, rng), chances, mean, bonus, leverage)
+
+    def regret_bound(self, evidence: Evidence, arms: int) -> float | None:
+        """√(8 t β ln(det Σ / λᵈ)), with the determinants of all arms multiplied."""
+        if not self.beta or not evidence.linear:
+            return None
+        radius = np.max(self._radius(evidence, evidence.linear))
+        return float(radius * math.sqrt(8 * evidence.decisions.sum() * evidence.linear.seen.information().sum()))
+
+    def _radius(self, evidence: Evidence, linear: Linear) -> float | Floats:
+        """√β, for all blocks or for each."""
+        if self.alpha is not None:
+            return self.alpha
+        if self.beta:
+            noise = np.sqrt(linear.fitted.information() + 2 * math.log(1 / (self.delta or 0.05)))
+            return (self.sigma or 1.0) * noise + math.sqrt(self.ridge_penalty) * (self.theta_norm or 1.0)
+        unexplained = evidence.squares.sum() - np.vdot(linear.theta, linear.b)
+        return 2 * math.sqrt((max(unexplained, 0) + 1) / (evidence.observed.sum() + 1))

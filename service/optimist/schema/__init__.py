@@ -1,0 +1,1 @@
+"""The shapes of requests and answers, shared by validation and the OpenAPI document."""

@@ -1,0 +1,67 @@
+"""What the service answers. These are plain dictionaries, which cost the hot path nothing to build."""
+
+from typing import Any, Generic, Literal, NotRequired, TypeVar
+
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+from optimist.schema.fields import examples
+
+Reason = Literal["policy", "holdout", "sticky", "pinned", "forced", "fallback"]
+
+
+class Score(TypedDict):
+    """`bonus` and `score` are null where they are infinite, as for an arm that `ucb1` has yet to try."""
+
+    mean: float
+    bonus: float | None
+    score: float | None
+
+
+@with_config(
+    examples(
+        {
+            "decision_id": "hero.00064756a1b2c3d40000000500000011c0ffee00c0ffee00c0",
+            "arm": "b",
+            "value": {"price": 19},
+            "probability": 1.0,
+            "reason": "policy",
+        }
+    )
+)
+class Decision(TypedDict):
+    """`probability` is the true chance that this request got this arm."""
+
+    decision_id: str | None
+    arm: str
+    value: Any
+    probability: float
+    reason: Reason
+    scores: NotRequired[dict[str, Score]]
+
+
+@with_config(examples({"status": "applied"}))
+class Outcome(TypedDict):
+    """`applied`: counted now. `duplicate`: counted before. `ignored`: a different reward came first."""
+
+    status: Literal["applied", "duplicate", "ignored"]
+    message: NotRequired[str]
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+@with_config(examples({"error": {"code": "unknown_experiment", "message": "experiment: 'hero' does not exist."}}))
+class Failure(TypedDict):
+    error: Problem
+
+
+Result = TypeVar("Result")
+
+
+class Results(TypedDict, Generic[Result]):
+    """One result for each request, in order."""
+
+    results: list[Result | Failure]

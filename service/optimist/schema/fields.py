@@ -1,0 +1,33 @@
+"""Constrained types that several requests share."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, Tag
+
+from optimist import limits
+
+
+class Strict(BaseModel):
+    """Refuses unknown fields, which are usually typos, and values of the wrong type."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, serialize_by_alias=True)
+
+
+def examples(*bodies: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
+# Pydantic puts the name of a union's member in an error's path. This one is left out of messages.
+MEMBER = Tag("|")
+
+# Names go into URLs, Redis hash tags and decision ids, so they hold no character special to any of them.
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=limits.NAME_LENGTH)]
+Text = Annotated[str, Field(min_length=1, max_length=limits.TEXT_LENGTH)]
+Seconds = Annotated[float, Field(gt=0, le=limits.DURATION_S)]
+Amount = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
+
+Features = Annotated[
+    list[Annotated[float, Field(ge=-limits.FEATURE_MAGNITUDE, le=limits.FEATURE_MAGNITUDE)]],
+    Field(min_length=1, max_length=limits.DIMENSIONS, fail_fast=True),
+]

@@ -1,0 +1,45 @@
+"""Turns pydantic's findings into one message that names the field and the fix."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optimist import limits
+from optimist.errors import InvalidRequestError
+from optimist.schema.fields import MEMBER
+
+Problem = Mapping[str, Any]
+
+
+def invalid(problems: Sequence[Problem]) -> InvalidRequestError:
+    """Describe the most telling problem. The input is never echoed: it may be huge, or not valid JSON."""
+    # A misspelt field is also a missing one, and a union fails once per member:
+    # the member that the caller meant is the one that validation got furthest into.
+    problem = max(
+        problems,
+        key=lambda p: (p["type"] == "extra_forbidden", len(_path(p)), not p["type"].endswith("_type")),
+    )
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in _path(problem))
+    advice = _advice(problem)
+    if not field and problem["type"] != "value_error":
+        field = "body"
+    return InvalidRequestError(f"{field.lstrip('.')}: {advice}" if field else advice)
+
+
+def _path(problem: Problem) -> list[str | int]:
+    return [part for part in problem["loc"] if part != MEMBER.tag]
+
+
+def _advice(problem: Problem) -> str:
+    kind, context = problem["type"], problem.get("ctx", {})
+    if kind == "extra_forbidden":
+        return "unknown field. Check its spelling against /docs."
+    if kind == "value_error":
+        return str(context["error"])
+    if kind == "string_pattern_mismatch":
+        return "use letters, digits, '_', '-' and '.', and start with a letter, a digit or '_'."
+    if abs(context.get("le", context.get("ge", 0))) == limits.FEATURE_MAGNITUDE:
+        return (
+            f"numbers in a list must lie within ±{limits.FEATURE_MAGNITUDE:,.0f}. "
+            "Scale them, or send named features, which take any scale."
+        )
+    return f"{problem['msg']}."

@@ -1,0 +1,93 @@
+"""Σ = Λ + Σ xxᵀ and its inverse, for several independent blocks at once."""
+
+import copy
+
+import numpy as np
+
+from optimist.arrays import Floats, Ints, padded
+from optimist.stats.stored import Stored
+
+# An update loses digits in proportion to the leverage xᵀΣ⁻¹x that it removes. A block's wear adds that up,
+# plus 1 a row, and past this much its inverse is rebuilt from Σ.
+MOST_WEAR = 4_096.0
+
+# Next to a diagonal entry this many times its size, a penalty is lost to rounding and Σ could turn singular.
+MOST_CONDITION = 1e12
+
+
+class Gram(Stored):
+    STORED = ("outer", "inverse", "penalty", "wear")
+
+    def __init__(self, blocks: int, penalty: Floats) -> None:
+        size = len(penalty)
+        self.penalty = penalty  # [d], the diagonal of Λ
+        self.outer: Floats = np.zeros((blocks, size, size))  # Σ xxᵀ, apart from Λ so that either can change
+        self.inverse: Floats = np.tile(np.diag(1 / penalty), (blocks, 1, 1))
+        self.wear: Floats = np.zeros(blocks)
+
+    @property
+    def sigma(self) -> Floats:
+        return self.outer + np.diag(self.penalty)
+
+    def fork(self) -> "Gram":
+        fork = copy.copy(self)
+        fork.outer, fork.inverse, fork.wear = self.outer.copy(), self.inverse.copy(), self.wear.copy()
+        return fork
+
+    def grow(self, blocks: int) -> None:
+        known = len(self.wear)
+        self.outer, self.inverse = padded(self.outer, blocks), padded(self.inverse, blocks)
+        self.wear = padded(self.wear, blocks)
+        self.inverse[known:] = np.diag(1 / self.penalty)
+
+    def set_penalty(self, penalty: Floats) -> None:
+        self.penalty = penalty
+        self._rebuild(np.arange(len(self.wear)))
+
+    def add(self, blocks: Ints, vectors: Floats) -> None:
+        """Add xxᵀ to the block of each row, updating the inverse by the block form of Sherman–Morrison:
+
+        Σ⁻¹ ← Σ⁻¹ − (XΣ⁻¹)ᵀ (I + XΣ⁻¹Xᵀ)⁻¹ (XΣ⁻¹)
+        """
+        most = max(64, len(self.penalty))  # the rows of one update, which is cubic in their number
+        for start in range(0, len(blocks), most):
+            self._add(*_stacked(blocks[start : start + most], vectors[start : start + most]))
+
+    def leverage(self, vectors: Floats) -> Floats:
+        """xᵀΣ⁻¹x for every row and block: [rows, d] to [rows, blocks]."""
+        products: Floats = np.vecdot(vectors @ self.inverse, vectors).T
+        return np.maximum(products, 0)
+
+    def information(self) -> Floats:
+        """ln(det Σ / det Λ) for each block."""
+        gain: Floats = -np.linalg.slogdet(self.inverse).logabsdet - np.log(self.penalty).sum()
+        return np.maximum(gain, 0)
+
+    def _add(self, blocks: Ints, stack: Floats) -> None:
+        self.outer[blocks] += stack.mT @ stack
+        projected = stack @ self.inverse[blocks]  # [blocks, rows, d]
+        inner = projected @ stack.mT + np.eye(stack.shape[1])
+        self.wear[blocks] += np.abs(inner.trace(axis1=1, axis2=2))
+        worn = self.wear[blocks] > MOST_WEAR
+        if worn.any():
+            self._rebuild(blocks[worn])
+            blocks, projected, inner = blocks[~worn], projected[~worn], inner[~worn]
+        self.inverse[blocks] -= projected.mT @ (np.linalg.inv(inner) @ projected)
+
+    def _rebuild(self, blocks: Ints) -> None:
+        sigma = self.outer[blocks]
+        diagonal = np.einsum("kii->ki", sigma)  # a view
+        diagonal += np.maximum(self.penalty, diagonal / MOST_CONDITION)
+        inverse = np.linalg.inv(sigma)
+        self.inverse[blocks] = (inverse + inverse.mT) / 2
+        self.wear[blocks] = 0
+
+
+def _stacked(blocks: Ints, vectors: Floats) -> tuple[Ints, Floats]:
+    """Group rows by block, as [blocks, rows, d]. The zero rows that pad a group change nothing."""
+    rows: dict[int, list[int]] = {}
+    for row, block in enumerate(blocks.tolist()):
+        rows.setdefault(block, []).append(row)
+    depth = max(map(len, rows.values()))
+    layout = [members + [-1] * (depth - len(members)) for members in rows.values()]
+    return np.array(list(rows)), np.concatenate([vectors, np.zeros((1, vectors.shape[1]))])[layout]

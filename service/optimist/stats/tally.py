@@ -1,0 +1,40 @@
+"""Exact totals over an experiment's whole life: what the API and the metrics report."""
+
+import numpy as np
+
+from optimist.arrays import Floats, padded
+from optimist.stats.events import Decisions, Rewards
+from optimist.stats.stored import Stored
+
+
+class Tally(Stored):
+    STORED = ("decisions", "rewards", "reward_sum", "last_bonus", "bonus_sum", "gap_sum")
+
+    def __init__(self) -> None:
+        self.decisions = np.zeros(0, np.int64)  # [arms]
+        self.rewards = np.zeros(0, np.int64)  # decisions that heard at least one reward
+        self.reward_sum: Floats = np.zeros(0)
+        self.last_bonus: Floats = np.zeros(0)
+        self.bonus_sum = 0.0
+        self.gap_sum = 0.0
+
+    def grow(self, arms: int) -> None:
+        self.decisions = padded(self.decisions, arms)
+        self.rewards = padded(self.rewards, arms)
+        self.reward_sum = padded(self.reward_sum, arms)
+        self.last_bonus = padded(self.last_bonus, arms)
+
+    def add_decisions(self, decisions: Decisions) -> None:
+        np.add.at(self.decisions, decisions.slots, 1)
+        self.last_bonus[decisions.slots] = decisions.bonus
+        self.bonus_sum += sum(decisions.bonus.tolist())
+        self.gap_sum += sum(decisions.gap.tolist())
+
+    def add_rewards(self, rewards: Rewards) -> None:
+        np.add.at(self.rewards, rewards.slots[rewards.first], 1)
+        np.add.at(self.reward_sum, rewards.slots, rewards.values - rewards.previous)
+
+    def means(self, silence_is_zero: bool) -> Floats:
+        """Each arm's mean reward, or NaN where there is nothing to average."""
+        observed = self.decisions if silence_is_zero else self.rewards
+        return self.reward_sum / np.where(observed > 0, observed, np.nan)
