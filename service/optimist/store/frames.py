@@ -1,0 +1,143 @@
+"""The bytes of the log. All numbers are little-endian, and all times are microseconds on Redis's clock.
+
+    definition frame   "D", then JSON
+    event frame        "E", where the decisions end, how many rewards follow;
+                       the decision records; one fixed-size entry per reward; each reward's decision record
+    decision record    its size, reason (+128 if deferred), slot, probability, bonus, gap; then its payload
+
+A reward carries a copy of its decision's record, so replay never needs a frame that was trimmed.
+"""
+
+import struct
+from dataclasses import dataclass
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optimist.experiment.decide import Pick
+from optimist.experiment.definition import Definition
+from optimist.experiment.model import Model
+from optimist.schema.answers import Reason
+from optimist.stats.events import Decisions, Rewards
+
+MICROSECONDS = 1_000_000
+REASONS: tuple[Reason, ...] = get_args(Reason)
+DEFERRED = 128
+
+HEADER = struct.Struct("<cII")
+_RECORD = struct.Struct("<HBHfff")
+_RECORD_FIELDS = np.dtype(
+    [
+        ("size", "<u2"),
+        ("flags", "u1"),
+        ("slot", "<u2"),
+        ("probability", "<f4"),
+        ("bonus", "<f4"),
+        ("gap", "<f4"),
+    ]
+)
+_REWARD_FIELDS = np.dtype(
+    [
+        ("decided", "<u8"),  # with `offset`, the position of the decision
+        ("offset", "<u4"),
+        ("counted", "<u8"),  # later than `decided` if the decision was deferred
+        ("total", "<f8"),  # NaN for a bare exposure
+        ("previous", "<f8"),  # NaN for the first reward
+        ("exposes", "?"),
+    ]
+)
+_REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def pack_definition(definition: Definition) -> bytes:
+    return b"D" + definition.model_dump_json().encode()
+
+
+def pack_record(pick: Pick, deferred: bool = False) -> bytes:
+    head = _RECORD.pack(
+        _RECORD.size + len(pick.payload),
+        _REASON_CODES[pick.reason] + DEFERRED * deferred,
+        pick.arm,
+        pick.probability,
+        pick.bonus if pick.bonus < _FLOAT32_MAX else _FLOAT32_MAX,
+        pick.gap,
+    )
+    return head + pick.payload
+
+
+@dataclass(slots=True)
+class Records:
+    heads: NDArray[Any]
+    payloads: list[bytes]
+
+    @classmethod
+    def parse(cls, frame: bytes, start: int, end: int) -> Self:
+        heads, payloads = [], []
+        while start < end:
+            body, stop = start + _RECORD.size, start + (frame[start] | frame[start + 1] << 8)
+            if stop < body:
+                raise ValueError("a record is shorter than its own head")
+            heads.append(frame[start:body])
+            payloads.append(frame[body:stop])
+            start = stop
+        return cls(np.frombuffer(b"".join(heads), _RECORD_FIELDS), payloads)
+
+    def where(self, wanted: NDArray[np.bool_]) -> "Records":
+        places = wanted.nonzero()[0]
+        if len(places) == len(self.payloads):
+            return self
+        return Records(self.heads[places], [self.payloads[place] for place in places.tolist()])
+
+    def as_decisions(self) -> Decisions:
+        return Decisions(self.heads["slot"].astype(np.intp), self.heads["bonus"], self.heads["gap"], self.payloads)
+
+
+def decisions_in(frame: bytes) -> Records:
+    return Records.parse(frame, HEADER.size, HEADER.unpack_from(frame)[1])
+
+
+def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records]:
+    _, start, count = HEADER.unpack_from(frame)
+    entries = np.frombuffer(frame, _REWARD_FIELDS, count, start)
+    return entries, Records.parse(frame, start + entries.nbytes, len(frame))
+
+
+def fold(model: Model, at: int, frame: bytes) -> None:
+    """Apply the frame that was logged at `at`."""
+    if is_definition(frame):
+        model.define(Definition.model_validate_json(frame[1:]))
+        return
+    _, end, reward_count = HEADER.unpack_from(frame)
+    if end > HEADER.size:
+        records = decisions_in(frame)
+        _fold_decisions(model, at, records.where(records.heads["flags"] < DEFERRED))
+    if reward_count:
+        entries, records = rewards_in(frame)
+        _fold_decisions(model, at, records.where(entries["exposes"]))
+        valued = ~np.isnan(entries["total"])
+        _fold_rewards(model, at, entries[valued], records.where(valued))
+
+
+def is_definition(frame: bytes) -> bool:
+    return frame.startswith(b"D")
+
+
+def _fold_decisions(model: Model, at: int, records: Records) -> None:
+    if records.payloads:
+        model.add_decisions(at / MICROSECONDS, records.as_decisions())
+
+
+def _fold_rewards(model: Model, at: int, entries: NDArray[Any], records: Records) -> None:
+    if records.payloads:
+        first = np.isnan(entries["previous"])
+        rewards = Rewards(
+            slots=records.heads["slot"].astype(np.intp),
+            values=entries["total"],
+            previous=np.where(first, 0.0, entries["previous"]),
+            first=first,
+            decided_at=entries["counted"] / MICROSECONDS,
+            payloads=records.payloads,
+        )
+        model.add_rewards(at / MICROSECONDS, rewards)

@@ -1,0 +1,51 @@
+"""Decision ids, and the digests under which callers' own ids are stored.
+
+A decision id is `<experiment>.<position><signature>` in hex. It points into the log, so a decision needs no key
+of its own, and it is signed, so an altered id cannot name someone else's decision.
+"""
+
+import hashlib
+import hmac
+import struct
+
+from optimist.errors import UnknownDecisionError
+
+POSITION = struct.Struct("<QII")  # the frame's time, and the record's offset and size in it
+_SIGNATURE_BYTES = 9
+_TOKEN_LENGTH = 2 * (POSITION.size + _SIGNATURE_BYTES)
+
+
+class Signer:
+    """Holds the secret of one experiment. Deleting or resetting it makes a new one, which voids the old ids."""
+
+    def __init__(self, experiment: str, secret: bytes) -> None:
+        self._prefix = experiment + "."
+        self._signature = hashlib.blake2s(key=secret, digest_size=_SIGNATURE_BYTES)
+        self._digest = hashlib.blake2s(key=secret, digest_size=16)
+
+    def decision_id(self, position: bytes) -> str:
+        signature = self._signature.copy()
+        signature.update(position)
+        return self._prefix + (position + signature.digest()).hex()
+
+    def position(self, decision_id: str) -> bytes:
+        try:
+            position = bytes.fromhex(decision_id[-_TOKEN_LENGTH : -2 * _SIGNATURE_BYTES])
+        except ValueError:
+            raise UnknownDecisionError from None
+        if not hmac.compare_digest(decision_id.encode(), self.decision_id(position).encode()):
+            raise UnknownDecisionError
+        return position
+
+    def digest(self, text: str) -> bytes:
+        """16 bytes for a unit, request or reward id, whatever its length. The id itself is never stored."""
+        digest = self._digest.copy()
+        digest.update(text.encode())
+        return digest.digest()
+
+
+def experiment_of(decision_id: str) -> str:
+    name, _, token = decision_id.rpartition(".")
+    if not name or len(token) != _TOKEN_LENGTH:
+        raise UnknownDecisionError
+    return name

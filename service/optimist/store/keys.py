@@ -1,0 +1,22 @@
+"""Where an experiment lives. The braces are a hash tag, which keeps all its keys on one Cluster node."""
+
+from typing import NamedTuple
+
+REGISTRY = "optimist:experiments"  # a set of names. It may briefly hold one that does not exist.
+
+
+class Keys(NamedTuple):
+    """Every script is given all of these, in this order."""
+
+    meta: bytes  # hash: where the log starts and ends, lifetimes, counters
+    log: bytes  # stream: decisions, rewards and definitions
+    snapshot: bytes  # hash: the statistics as of one position in the log
+    marks: bytes  # hash: what was rewarded, and which request and reward ids were seen
+    marks_due: bytes  # stream: fields of `marks`, by the time when they were written
+    units: bytes  # hash: each unit's latest decision
+    units_due: bytes  # stream: fields of `units`, likewise
+    receipts: bytes  # hash: each writer's last answer, in case that it asks again
+
+    @classmethod
+    def of(cls, experiment: str) -> "Keys":
+        return cls(*(f"optimist:{{{experiment}}}:{part}".encode() for part in cls._fields))

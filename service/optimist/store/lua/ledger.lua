@@ -1,0 +1,42 @@
+-- A hash whose fields expire, which Redis 7.0 cannot do by itself. Every field is 16 bytes, every value starts
+-- with a time, and a companion stream lists the fields in the order of their writing.
+local Ledger = {}
+Ledger.__index = Ledger
+
+local function ledger(hash, due)
+  return setmetatable({ hash = hash, due = due, staged = {}, fields = {} }, Ledger)
+end
+
+function Ledger:get(field) return self.staged[field] or redis.call('HGET', self.hash, field) end
+
+-- Only stages the write: a script that fails midway keeps what it wrote, so all checks come first.
+function Ledger:set(field, value)
+  if not self.staged[field] then self.fields[#self.fields + 1] = field end
+  self.staged[field] = value
+end
+
+function Ledger:flush(at)
+  if #self.fields == 0 then return end
+  local pairs = {}
+  for i, field in ipairs(self.fields) do pairs[2 * i - 1], pairs[2 * i] = field, self.staged[field] end
+  call_sliced('HSET', self.hash, pairs)
+  redis.call('XADD', self.due, int(at), 'f', table.concat(self.fields))
+end
+
+-- Deletes a few thousand fields whose time is `cutoff` or earlier. Returns whether more may be due.
+function Ledger:expire(cutoff)
+  local budget = 5000
+  while budget > 0 do
+    local entry = redis.call('XRANGE', self.due, '-', int(cutoff), 'COUNT', 1)[1]
+    if not entry then return false end
+    for field in entry[2][2]:gmatch(('.'):rep(16)) do
+      local value = redis.call('HGET', self.hash, field)
+      if value and struct.unpack('<I8', value) <= cutoff then redis.call('HDEL', self.hash, field) end
+      budget = budget - 1
+    end
+    redis.call('XDEL', self.due, entry[1])
+  end
+  return true
+end
+
+local marks, units = ledger(MARKS, MARKS_DUE), ledger(UNITS, UNITS_DUE)

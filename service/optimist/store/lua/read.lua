@@ -1,0 +1,5 @@
+#!lua flags=no-writes
+-- uses: log
+-- Returns the frames after a position.
+local meta = read_meta('head', 'floor')
+return meta and cmsgpack.pack(tail(meta, tonumber(ARGV[1]))) or false

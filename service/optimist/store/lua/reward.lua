@@ -1,0 +1,47 @@
+-- Decides what one reward or exposure amounts to. The mark at a decision's position holds the time from which
+-- it counts and its reward so far, which is what makes every reward count exactly once.
+local POSITION, MARK, REWARD = '<I8I4I4', '<I8d', '<I8I4I8ddB'
+local NONE = 0 / 0
+local DEFERRED = 128
+
+-- The decision's new total, or nil and why there is none.
+local function combined(rules, previous, value, has_id)
+  if previous ~= previous then return value end
+  if rules.combine == 'sum' then return previous + value end
+  if value == previous and not (has_id and rules.combine == 'max') then return nil, 'duplicate' end
+  if rules.combine == 'max' then return math.max(previous, value) end
+  return nil, 'ignored'
+end
+
+-- Returns a verdict, and for 'applied' the entry for the log. Without a value it only exposes the decision.
+local function settle(meta, rules, at, key, by_unit, value, reward_id)
+  local position = key
+  if by_unit then
+    local memo = units:get(key)
+    if not memo then return 'unknown' end
+    position = memo:sub(1, 16)
+  end
+  local decided, offset, size = struct.unpack(POSITION, position)
+  if decided <= math.max(meta.closed, now - meta.window) then return 'late' end
+  local record = read_bytes(decided, offset, size)
+  if not record then return 'unknown' end
+
+  local mark, counted, previous = marks:get(position), decided, NONE
+  if mark then counted, previous = struct.unpack(MARK, mark) end
+  local exposes = not mark and record:byte(3) >= DEFERRED
+  if exposes then counted = at end
+
+  local total, refusal = NONE, nil
+  if value then
+    local id = reward_id and redis.sha1hex(position .. reward_id):sub(1, 16)
+    if id and marks:get(id) then return 'duplicate' end
+    total, refusal = combined(rules, previous, value, id)
+    if not total then return refusal end
+    if total < rules.low or total > rules.high then return 'out_of_range' end
+    if id then marks:set(id, struct.pack('<I8', at)) end
+  elseif not exposes then
+    return 'duplicate'
+  end
+  marks:set(position, struct.pack(MARK, counted, total))
+  return 'applied', struct.pack(REWARD, decided, offset, counted, total, previous, exposes and 1 or 0), record
+end

@@ -1,0 +1,41 @@
+#!lua flags=allow-oom
+-- uses: ledger
+-- Frees what has expired. Returns whether the caller should save a snapshot, and the milliseconds until
+-- the next sweep is worth making.
+local SECOND, RECEIPT_LIFE, LEASE = 1e6, 60e6, 5e6
+
+local meta = read_meta('head', 'floor', 'closed', 'window', 'retention', 'stickiness',
+  'logged_bytes', 'saved', 'saved_at', 'saved_logged_bytes', 'snapshot_bytes', 'lease')
+if not meta then return false end
+
+-- Once a mark may be gone its decision stays closed, even if the window is lengthened afterwards.
+local closed = math.max(now - meta.window, 0)
+if meta.closed < math.min(closed, meta.head) and redis.call('XLEN', MARKS_DUE) > 0 then
+  redis.call('HSET', META, 'closed', int(closed))
+end
+local more = marks:expire(closed)
+more = units:expire(math.max(now - meta.stickiness, 0)) or more
+
+-- A frame goes once it is past retention and the snapshot covers it.
+local expired = math.max(now - meta.retention, 0)
+local last = redis.call('XREVRANGE', LOG, int(math.min(expired, meta.saved)), '-', 'COUNT', 1)[1]
+if last then
+  local floor = tonumber(last[1]:match('%d+'))
+  if floor > meta.floor then redis.call('HSET', META, 'floor', int(floor), 'closed', int(math.max(closed, meta.closed))) end
+  more = redis.call('XTRIM', LOG, 'MINID', '~', int(floor + 1), 'LIMIT', 5000) > 1000 or more
+end
+
+local receipts = redis.call('HGETALL', RECEIPTS)
+for i = 1, #receipts, 2 do
+  if struct.unpack('<I8', receipts[i + 1]) < now - RECEIPT_LIFE then redis.call('HDEL', RECEIPTS, receipts[i]) end
+end
+
+-- A snapshot is due once the log has outgrown it, or after a wait that grows with its size: a second per 100 kB.
+local age = now - meta.saved_at
+local outgrown = meta.logged_bytes - meta.saved_logged_bytes > meta.snapshot_bytes
+local due = meta.head > meta.saved and now > meta.lease and age >= SECOND
+  and (outgrown or age > meta.snapshot_bytes * 10 or meta.head <= expired)
+if due then redis.call('HSET', META, 'lease', int(now + LEASE)) end
+
+local wait = meta.head > meta.saved and SECOND or math.max(math.min(meta.window, 10 * SECOND), SECOND / 2)
+return { due and 1 or 0, more and 0 or math.floor(wait / 1000) }

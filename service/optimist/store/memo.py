@@ -1,0 +1,41 @@
+"""What is remembered under a unit or request id, so that a repeat gets the same answer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import msgpack
+
+from optimist.schema.answers import Reason
+from optimist.store.frames import REASONS
+from optimist.store.ids import POSITION
+
+
+class Served(NamedTuple):
+    arm: str
+    probability: float
+    reason: Reason
+    size: int  # of its record, which follows that of the previous rank
+
+
+@dataclass(slots=True)
+class Memo:
+    """Stored as the first record's position, which the script fills in, followed by `note(…)`."""
+
+    at: int
+    offset: int
+    served: list[Served]  # one for each rank
+    deferred: bool
+    assigned: int  # when a unit first got this arm
+
+    @staticmethod
+    def note(served: list[Served], deferred: bool, assigned: int | None) -> bytes:
+        ranks = [(arm, 1 if chance == 1 else chance, REASONS.index(why), size) for arm, chance, why, size in served]
+        note: bytes = msgpack.packb((deferred, assigned, *ranks))
+        return note
+
+    @classmethod
+    def parse(cls, stored: bytes) -> Self:
+        at, offset, _ = POSITION.unpack_from(stored)
+        deferred, assigned, *ranks = msgpack.unpackb(stored[POSITION.size :])
+        served = [Served(arm, float(chance), REASONS[why], size) for arm, chance, why, size in ranks]
+        return cls(at, offset, served, deferred, assigned or at)

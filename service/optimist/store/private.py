@@ -1,0 +1,151 @@
+"""The Redis that `optimist serve` runs for itself when it is given no URL."""
+
+import ctypes
+import fcntl
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from optimist.errors import StartupError
+
+logger = logging.getLogger(__name__)
+
+_INSTALLERS = {
+    "apt-get": "sudo apt-get install redis-server",
+    "brew": "brew install redis",
+    "dnf": "sudo dnf install valkey",
+    "apk": "sudo apk add redis",
+    "pacman": "sudo pacman -S valkey",
+}
+_PR_SET_PDEATHSIG = 1
+
+
+@contextmanager
+def private_redis(folder: Path, runtime: Path) -> Iterator[str]:
+    """Run a durable Redis on the files in `folder`, and yield its URL. It listens only on a socket in `runtime`."""
+    server = _Server(_find_program(), folder.resolve(), runtime / "redis.sock")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        owner, holder = (folder / "optimist.lock").open("a"), (folder / "redis.lock").open("a")
+    except OSError as error:
+        raise StartupError(f"The data folder {folder} cannot be used: {error.strerror}.") from None
+    with owner, holder:
+        if not _lock(owner, patience=2):
+            raise StartupError(f"Another Optimist is using {folder}. Stop it, or choose another --data-dir.")
+        if not _lock(holder, patience=0):
+            server.stop_orphan()
+            if not _lock(holder, patience=30):
+                raise StartupError(f"A Redis from an earlier run is still using {folder}. Stop it first.")
+        try:
+            server.start(holder)
+            yield f"unix://{quote(str(server.socket))}"
+        finally:
+            server.stop()
+
+
+class _Server:
+    def __init__(self, program: str, folder: Path, socket: Path) -> None:
+        self._program, self._folder, self.socket = program, folder, socket
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stopping = threading.Event()
+        self._changing = threading.Lock()
+
+    def start(self, holder: IO[str]) -> None:
+        process = self._spawn(holder)
+        with redis.Redis(unix_socket_path=str(self.socket), retry=Retry(NoBackoff(), 0), protocol=2) as client:
+            while process.poll() is None:
+                # While it replays its files it answers LOADING, which is a kind of connection error.
+                with suppress(redis.ConnectionError):
+                    client.ping()
+                    threading.Thread(target=self._keep_running, args=(process, holder), daemon=True).start()
+                    return
+                time.sleep(0.02)
+        raise StartupError(f"Redis stopped while starting. {self._folder / 'redis.log'} says why.")
+
+    def stop(self) -> None:
+        with self._changing:
+            self._stopping.set()
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+
+    def stop_orphan(self) -> None:
+        """Stop the Redis of a service that was killed. It holds the lock, so the id in its pid file is current."""
+        with suppress(OSError, ValueError):
+            os.kill(int((self._folder / "redis.pid").read_text()), signal.SIGTERM)
+
+    def _keep_running(self, process: subprocess.Popen[bytes], holder: IO[str]) -> None:
+        while True:
+            status = process.wait()
+            if self._stopping.wait(0.2):
+                return
+            logger.error("The private Redis exited with status %s. Starting it again.", status)
+            with self._changing:
+                if self._stopping.is_set():
+                    return
+                process = self._spawn(holder)
+
+    def _spawn(self, holder: IO[str]) -> subprocess.Popen[bytes]:
+        options = {
+            "port": "0",
+            "unixsocket": str(self.socket),
+            "unixsocketperm": "600",
+            "appendonly": "yes",
+            "appendfsync": "always",
+            "save": "",
+            "maxmemory-policy": "noeviction",
+            "pidfile": "redis.pid",
+            "logfile": "redis.log",
+        }
+        self._process = subprocess.Popen(
+            [self._program, *(word for name, value in options.items() for word in (f"--{name}", value))],
+            cwd=self._folder,
+            stdin=subprocess.DEVNULL,
+            pass_fds=[holder.fileno()],  # so the lock is held for as long as Redis lives
+            start_new_session=True,  # so Ctrl-C reaches the service alone, which drains first
+            preexec_fn=_end_with_parent(),
+        )
+        return self._process
+
+
+def _end_with_parent() -> Callable[[], object] | None:
+    """Have Linux stop Redis even if the service is killed. Elsewhere, the next start stops it."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def _find_program() -> str:
+    if program := shutil.which("redis-server") or shutil.which("valkey-server"):
+        return str(Path(program).absolute())
+    command = next(
+        (command for tool, command in _INSTALLERS.items() if shutil.which(tool)),
+        "conda install -c conda-forge redis-server",
+    )
+    raise StartupError(f"Neither redis-server nor valkey-server is on PATH. Pass --redis-url, or run: {command}")
+
+
+def _lock(file: IO[str], patience: float) -> bool:
+    give_up = time.monotonic() + patience
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= give_up:
+            return False
+        time.sleep(0.05)

@@ -1,0 +1,60 @@
+"""A model as the fields of a Redis hash: `format`, `definition`, `revision`, `checksum`, and one per array.
+
+Arrays are in NumPy's `.npy` format, so `numpy.load` reads them with no help from this package.
+"""
+
+import io
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from optimist.errors import UnreadableError
+from optimist.experiment.definition import Definition
+from optimist.experiment.model import Model
+
+FORMAT = 1
+
+
+def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
+    """`revision` is the time of the model's definition frame, or None for its first definition."""
+    fields = {b"format": b"%d" % FORMAT, b"definition": model.definition.model_dump_json().encode()}
+    if revision is not None:
+        fields[b"revision"] = b"%d" % revision
+    for name, array in model.snapshot().items():
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        fields[f"{name}.npy".encode()] = buffer.getvalue()
+    return fields | {b"checksum": _checksum(fields)}
+
+
+def unpack(name: str, fields: Mapping[bytes, bytes]) -> tuple[Model, int | None]:
+    stored_format = fields.get(b"format", b"")
+    if stored_format.isdigit() and int(stored_format) > FORMAT:
+        raise UnreadableError(
+            f"Experiment {name!r} is stored in format {int(stored_format)}, and this release reads up to {FORMAT}. "
+            "Upgrade Optimist."
+        )
+    if fields.get(b"checksum") != _checksum(fields):
+        raise damaged(name, "its snapshot fails its checksum")
+    arrays = {
+        field.decode().removesuffix(".npy"): np.load(io.BytesIO(value), allow_pickle=False)
+        for field, value in fields.items()
+        if field.endswith(b".npy")
+    }
+    model = Model.from_snapshot(Definition.model_validate_json(fields[b"definition"]), arrays)
+    return model, int(fields[b"revision"]) if b"revision" in fields else None
+
+
+def damaged(name: str, how: str) -> UnreadableError:
+    return UnreadableError(
+        f"The stored statistics of experiment {name!r} are damaged: {how}. "
+        "Restore it from a backup, or delete it and create it again."
+    )
+
+
+def _checksum(fields: Mapping[bytes, bytes]) -> bytes:
+    checksum = 0
+    for field in sorted(fields.keys() - {b"checksum"}):
+        checksum = zlib.crc32(fields[field], zlib.crc32(field, checksum))
+    return b"%08x" % checksum
