@@ -1,0 +1,98 @@
+"""Who may call what."""
+
+import hashlib
+import ipaddress
+from collections.abc import Iterable
+from enum import Enum
+from urllib.parse import urlsplit
+
+from optimist.errors import ForbiddenError, StartupError, UnauthorizedError
+from optimist.settings import Settings, listed_keys
+
+Headers = Iterable[tuple[bytes, bytes]]
+
+
+class Need(Enum):
+    NOTHING = "no key"
+    APP = "the app key or the admin key"
+    READ = "the read key or the admin key"
+    ADMIN = "the admin key"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def check_exposure(settings: Settings) -> None:
+    if listed_keys(settings.admin_key):
+        return
+    example = "for instance OPTIMIST_ADMIN_KEY=$(openssl rand -hex 24)"
+    if not is_loopback(settings.host):
+        raise StartupError(f"Listening on {settings.host} needs an admin key: set {example}.")
+    if listed_keys(settings.app_key) or listed_keys(settings.read_key):
+        raise StartupError(f"Other keys protect nothing without an admin key: set {example}.")
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        # Keys are looked up by their hashes, so the time that takes says nothing about them.
+        self._grants: dict[bytes, list[Need]] = {}
+        for setting, needs in (
+            (settings.app_key, [Need.APP]),
+            (settings.read_key, [Need.READ]),
+            (settings.admin_key, list(Need)),
+        ):
+            for key in listed_keys(setting):
+                self._grants.setdefault(_hashed(key.encode()), []).extend(needs)
+        self._last_local_host: bytes | None = None
+
+    def check(self, headers: Headers, need: Need) -> None:
+        if need is Need.NOTHING:
+            return
+        if not self._grants:
+            self._check_local(headers)
+            return
+        known = False
+        for name, value in headers:
+            if name == b"authorization" and value[:7].lower() == b"bearer ":
+                value = value[7:].strip()
+            elif name != b"x-api-key":
+                continue
+            if granted := self._grants.get(_hashed(value)):
+                if need in granted:
+                    return
+                known = True
+        if known:
+            raise ForbiddenError(f"This key may not do that. It needs {need.value}.")
+        raise UnauthorizedError(f"Send {need.value}, as 'Authorization: Bearer <key>' or 'X-API-Key: <key>'.")
+
+    def _check_local(self, headers: Headers) -> None:
+        """With no keys, refuse what a foreign web page makes a browser send: directly, or by rebinding DNS."""
+        host = origin = None
+        for name, value in headers:
+            if name == b"host":
+                host = value
+            elif name == b"origin":
+                origin = value
+            elif name == b"sec-fetch-site" and value not in (b"same-origin", b"none"):
+                origin = origin or b"another site"
+        if host is not None and host != self._last_local_host:
+            if not _names_loopback(host):
+                raise ForbiddenError("Host: without keys, only localhost is served. Set OPTIMIST_ADMIN_KEY.")
+            self._last_local_host = host
+        if origin is not None and origin.partition(b"://")[2] != host:
+            raise ForbiddenError("Origin: other sites' pages may not call this service. Call it from your server.")
+
+
+def _names_loopback(host: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit("//" + host.decode("latin-1")).hostname or "")
+    except ValueError:
+        return False
+
+
+def _hashed(key: bytes) -> bytes:
+    return hashlib.blake2s(key).digest()

@@ -1,0 +1,84 @@
+"""Assembles one worker's application."""
+
+import asyncio
+import gc
+import multiprocessing
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+
+from optimist.api import experiments, failures, hot, monitoring
+from optimist.api.access import Access
+from optimist.api.documentation import DESCRIPTION, KEYS
+from optimist.api.front import Front
+from optimist.engine.engine import Engine
+from optimist.engine.housekeeping import Housekeeper
+from optimist.settings import Settings
+from optimist.store.connection import connect
+from optimist.store.store import Store
+from optimist.vitals import Vitals
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Builds the application when called. It is pickled to each worker process."""
+
+    settings: Settings  # with a Redis URL
+    runtime: Path  # a folder that the replica's workers share
+
+    def __call__(self) -> Front:
+        vitals = Vitals.of_this_worker(self.runtime)
+
+        @asynccontextmanager
+        async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+            assert self.settings.redis_url
+            store = Store(connect(self.settings.redis_url.get_secret_value()))
+            front.engine = app.state.engine = Engine(store, vitals)
+            housekeeping = asyncio.create_task(Housekeeper(front.engine).run())
+            _stop_with_parent()
+            _calm_collector()
+            yield
+            housekeeping.cancel()
+            await asyncio.wait([housekeeping])
+            await store.close()
+
+        app = FastAPI(
+            title="Optimist",
+            version=version("optimist"),
+            description=DESCRIPTION,
+            lifespan=lifespan,
+            redoc_url=None,
+            redirect_slashes=False,
+            exception_handlers=failures.HANDLERS,
+            generate_unique_id_function=lambda route: route.name,
+        )
+        app.state.runtime = self.runtime
+        app.include_router(hot.documented(), dependencies=KEYS)
+        app.include_router(experiments.router, dependencies=KEYS)
+        app.include_router(monitoring.router)
+        front = Front(app, Access(self.settings), vitals)
+        return front
+
+
+def _stop_with_parent() -> None:
+    """A worker that outlived a killed supervisor would keep the port from the next one."""
+    if parent := multiprocessing.parent_process():
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(parent.sentinel)
+            signal.raise_signal(signal.SIGTERM)
+
+        loop.add_reader(parent.sentinel, stop)
+
+
+def _calm_collector() -> None:
+    """Requests leave few cycles, so look for them rarely, and never among the objects made at start-up."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -1,0 +1,29 @@
+"""The `optimist` command. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import os
+
+import typer
+
+from optimist.cli import demo, serve
+from optimist.cli.output import fail
+from optimist.errors import OptimistError, StartupError
+
+# A traceback with its local variables could show a key.
+app = typer.Typer(
+    help="Bandits over HTTP, with durable statistics in Redis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(demo.demo)
+
+
+def main() -> None:
+    # The matrices are small, and one worker has one core. This must be set before numpy is imported.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        app(prog_name="optimist")
+    except (StartupError, OptimistError) as error:
+        fail(str(error))

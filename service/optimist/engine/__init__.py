@@ -1,0 +1,1 @@
+"""Joins experiments to the store: batching, folding, snapshots and clean-up."""

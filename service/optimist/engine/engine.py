@@ -1,0 +1,66 @@
+"""One worker's way in to every experiment."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from optimist.engine.lane import Lane
+from optimist.engine.task import Task
+from optimist.errors import OptimistError, UnknownDecisionError, UnknownExperimentError
+from optimist.schema.answers import Decision, Outcome
+from optimist.schema.requests import ChooseRequest, RewardRequest
+from optimist.store.ids import experiment_of
+from optimist.store.store import Loaded, Store
+from optimist.vitals import Vitals
+
+
+class Engine:
+    """`choose` and `reward` queue a request at once, so that a caller can send many before awaiting any."""
+
+    def __init__(self, store: Store, vitals: Vitals) -> None:
+        self.store = store
+        self.lanes: dict[str, Lane] = {}
+        self._vitals = vitals
+        self._new_future = asyncio.get_running_loop().create_future
+
+    def choose(self, request: ChooseRequest) -> asyncio.Future[Decision | OptimistError]:
+        task = Task(request, self._new_future())
+        self._lane(request.experiment).submit(task)
+        return task.future
+
+    def reward(self, request: RewardRequest) -> asyncio.Future[Outcome | OptimistError]:
+        task = Task(request, self._new_future())
+        try:
+            name = experiment_of(request.decision_id)
+            if request.experiment not in (None, name):
+                raise UnknownDecisionError(f"decision_id: it is not a decision of {request.experiment!r}.")
+        except UnknownDecisionError as error:
+            task.finish(error)
+        else:
+            self._lane(name).submit(task)
+        return task.future
+
+    @asynccontextmanager
+    async def current(self, name: str) -> AsyncIterator[Loaded]:
+        """An experiment with every acknowledged write, held still. Its requests wait, so be brief."""
+        lane = self._lane(name)
+        try:
+            async with lane.mirror.lock:
+                yield await lane.mirror.current()
+        except UnknownExperimentError:
+            lane.mirror.state = None
+            raise
+        finally:
+            if not lane.mirror.state:
+                self.forget(lane)
+
+    def forget(self, lane: Lane) -> None:
+        """Drop a lane that holds no experiment, so that unknown names cost no memory."""
+        if self.lanes.get(lane.mirror.name) is lane:
+            del self.lanes[lane.mirror.name]
+
+    def _lane(self, name: str) -> Lane:
+        lane = self.lanes.get(name)
+        if lane is None:
+            lane = self.lanes[name] = Lane(self.store, name, self._vitals, self.forget)
+        return lane

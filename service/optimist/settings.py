@@ -1,0 +1,25 @@
+"""How one replica is configured. Every field is also an `OPTIMIST_*` variable."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OPTIMIST_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+    workers: int = Field(default=1, ge=1, le=256)
+    redis_url: SecretStr | None = None
+    data_dir: Path = Path("optimist-data")
+
+    # Each is a comma-separated list, so that a key can be rotated without downtime.
+    admin_key: SecretStr = SecretStr("")
+    app_key: SecretStr = SecretStr("")
+    read_key: SecretStr = SecretStr("")
+
+
+def listed_keys(setting: SecretStr) -> list[str]:
+    return [key.strip() for key in setting.get_secret_value().split(",") if key.strip()]
