@@ -6,8 +6,8 @@ from typing import ClassVar
 class OptimistError(Exception):
     """A failure whose message is written for the caller: it names the cause and the fix."""
 
-    status: ClassVar[int] = 500
-    code: ClassVar[str] = "internal"
+    status: ClassVar[int]
+    code: ClassVar[str]
 
     def body(self) -> dict[str, dict[str, str]]:
         return {"error": {"code": self.code, "message": str(self)}}
@@ -65,6 +65,13 @@ class InvalidRequestError(OptimistError):
 
 class OverloadedError(OptimistError):
     status, code = 429, "overloaded"
+
+
+class InternalError(OptimistError):
+    status, code = 500, "internal"
+
+    def __init__(self) -> None:
+        super().__init__("The service failed. Its log says why.")
 
 
 class UnavailableError(OptimistError):

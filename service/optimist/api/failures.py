@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from optimist.api.front import extra_headers
-from optimist.errors import InvalidRequestError, MethodNotAllowedError, NotFoundError, OptimistError
+from optimist.errors import InternalError, InvalidRequestError, MethodNotAllowedError, NotFoundError, OptimistError
 from optimist.schema.problems import invalid
 
 
@@ -44,7 +44,7 @@ async def _unrouted(request: Request, error: HTTPException) -> JSONResponse:
 
 
 async def _crashed(request: Request, error: Exception) -> JSONResponse:
-    return await _refuse(request, OptimistError("The service failed. Its log says why."))
+    return await _refuse(request, InternalError())
 
 
 HANDLERS: dict[Any, Any] = {

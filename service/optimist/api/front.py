@@ -1,6 +1,7 @@
-"""The ASGI application that every request meets first. It admits, times and counts them all,
-serves the hot routes itself, and passes the others on to FastAPI."""
+"""Every request comes here first, to be admitted, timed and counted. The hot routes are served here too."""
 
+import asyncio
+import logging
 from time import perf_counter
 from typing import Any
 
@@ -10,12 +11,17 @@ from pydantic import ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
 from optimist import limits
-from optimist.api.access import Access, Need
-from optimist.api.hot import ROUTES
+from optimist.api.access import Access, Headers, Need
+from optimist.api.hot import HotRoute, find_route
 from optimist.engine.engine import Engine
-from optimist.errors import InvalidRequestError, OptimistError, TooLargeError
+from optimist.errors import InternalError, InvalidRequestError, OptimistError, TooLargeError
 from optimist.schema.problems import invalid
 from optimist.vitals import Vitals
+
+logger = logging.getLogger(__name__)
+
+Call = tuple[HotRoute, float]  # and when it arrived
+Response = tuple[int, list[tuple[bytes, bytes]], bytes]
 
 _OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
 _JSON = (b"content-type", b"application/json")
@@ -31,38 +37,45 @@ class Front:
 
     def __init__(self, rest: FastAPI, access: Access, vitals: Vitals) -> None:
         self._rest, self._access, self._vitals = rest, access, vitals
-        self._hot = {
-            path: (route.name, route.request.__pydantic_validator__.validate_json, route.handler)
-            for path, route in ROUTES.items()
-        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._rest(scope, receive, send)
             return
-        started = perf_counter()
-        hot = self._hot.get(scope["path"]) if scope["method"] == "POST" else None
-        if not hot:
+        arrived = perf_counter()
+        route = find_route(scope["path"]) if scope["method"] == "POST" else None
+        if not route:
             await self._pass_on(scope, receive, send)
-            self._vitals.latency["other"].observe(perf_counter() - started)
+            self._vitals.latency["other"].observe(perf_counter() - arrived)
             return
-
-        name, parse, handler = hot
         try:
-            self._access.check(scope["headers"], Need.APP)
-            answer = await handler(self.engine, parse(await _read_body(scope, receive)))
-        except ValidationError as error:
-            answer = invalid(error.errors(include_url=False, include_input=False))
+            body = await self._admit(scope, receive, Need.APP)
+            result = await self.begin(route, scope["path"], scope["headers"], body)
         except OptimistError as error:
-            answer = error
-        if isinstance(answer, OptimistError):
-            await self._refuse(send, name, answer)
-        else:
-            body = orjson.dumps(answer)
-            headers = [_JSON, (b"content-length", b"%d" % len(body))]
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
-        self._vitals.latency[name].observe(perf_counter() - started)
+            result = error
+        await _respond(send, self.finish((route, arrived), result))
+
+    def begin(self, route: HotRoute, path: str, headers: Headers, body: bytes) -> asyncio.Future[Any]:
+        """Start on a hot request. Its result is an answer or an `OptimistError`, and is never raised."""
+        try:
+            self._access.check(headers, Need.APP)
+            return route.handler(self.engine, route.request.__pydantic_validator__.validate_json(body))
+        except ValidationError as error:
+            refusal: OptimistError = invalid(error.errors(include_url=False, include_input=False))
+        except OptimistError as error:
+            refusal = error
+        except Exception:
+            logger.exception("A request to %s failed.", route.name)
+            refusal = InternalError()
+        future: asyncio.Future[Any] = asyncio.Future()
+        future.set_result(refusal)
+        return future
+
+    def finish(self, call: Call, result: Any) -> Response:
+        route, arrived = call
+        response = self._refusal(route.name, result) if isinstance(result, OptimistError) else _json(200, result)
+        self._vitals.latency[route.name].observe(perf_counter() - arrived)
+        return response
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def replay() -> Message:
@@ -74,20 +87,32 @@ class Front:
             await send(message)
 
         try:
-            self._access.check(scope["headers"], _need(scope))
-            unread: list[Message] = [{"type": "http.request", "body": await _read_body(scope, receive)}]
-            # Every body is JSON, whatever `curl -d` calls it.
-            scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
-            await self._rest(scope, replay, counted)
+            unread: list[Message] = [{"type": "http.request", "body": await self._admit(scope, receive, _need(scope))}]
         except OptimistError as error:
-            await self._refuse(send, "other", error)
+            await _respond(send, self._refusal("other", error))
+            return
+        # Every body is JSON, whatever `curl -d` calls it.
+        scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
+        await self._rest(scope, replay, counted)
 
-    async def _refuse(self, send: Send, route: str, error: OptimistError) -> None:
+    async def _admit(self, scope: Scope, receive: Receive, need: Need) -> bytes:
+        """Check the caller before reading anything, and then read the body."""
+        self._access.check(scope["headers"], need)
+        declared = int(dict(scope["headers"]).get(b"content-length", 0))
+        body = bytearray()
+        while max(declared, len(body)) <= limits.BODY_BYTES:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise InvalidRequestError("body: the connection closed before it was complete.")
+            body += message["body"]
+            if not message["more_body"] and len(body) <= limits.BODY_BYTES:
+                return bytes(body)
+        raise TooLargeError(f"body: it is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
+
+    def _refusal(self, route: str, error: OptimistError) -> Response:
         self._count(route, error.status)
-        body = orjson.dumps(error.body())
-        headers = [_JSON, (b"content-length", b"%d" % len(body)), *extra_headers(error.status)]
-        await send({"type": "http.response.start", "status": error.status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        status, headers, body = _json(error.status, error.body())
+        return status, headers + extra_headers(status), body
 
     def _count(self, route: str, status: int) -> None:
         if counter := self._vitals.errors.get((route, status)):
@@ -104,17 +129,12 @@ def _need(scope: Scope) -> Need:
     return Need.NOTHING if scope["path"] in _OPEN_PATHS else Need.READ
 
 
-async def _read_body(scope: Scope, receive: Receive) -> bytes:
-    message: Any = await receive()
-    if message["type"] == "http.request" and not message.get("more_body"):
-        return message["body"]  # type: ignore[no-any-return]
-    declared = int(dict(scope["headers"]).get(b"content-length", 0))
-    body = bytearray()
-    while message["type"] == "http.request":
-        body += message["body"]
-        if max(declared, len(body)) > limits.BODY_BYTES:
-            raise TooLargeError(f"body: it is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
-        if not message.get("more_body"):
-            return bytes(body)
-        message = await receive()
-    raise InvalidRequestError("body: the connection closed before it was complete.")
+def _json(status: int, content: object) -> Response:
+    body = orjson.dumps(content)
+    return status, [_JSON, (b"content-length", b"%d" % len(body))], body
+
+
+async def _respond(send: Send, response: Response) -> None:
+    status, headers, body = response
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

@@ -4,7 +4,8 @@ FastAPI's machinery costs more than a whole decision, so `front.py` serves these
 They are also registered with FastAPI, which documents them from the same models.
 """
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ from optimist.schema.problems import invalid
 from optimist.schema.requests import BatchRequest, ChooseRequest, RewardRequest
 
 # Gives an answer or an `OptimistError`.
-Handler = Callable[[Engine, Any], Awaitable[Any]]
+Handler = Callable[[Engine, Any], asyncio.Future[Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ def _batched(handler: Handler, item: type[BaseModel]) -> Handler:
         ]
         return {"results": [result.body() if isinstance(result, OptimistError) else result for result in results]}
 
-    return handle
+    return lambda engine, batch: asyncio.ensure_future(handle(engine, batch))
 
 
 def _why_invalid(model: type[BaseModel], request: Any) -> OptimistError:
@@ -71,6 +72,9 @@ ROUTES = {
         "Reward many decisions",
     ),
 }
+
+
+find_route = ROUTES.get
 
 
 def documented() -> APIRouter:

@@ -17,6 +17,7 @@ from uvicorn.supervisors import Multiprocess
 
 from optimist.api.access import check_exposure
 from optimist.api.app import Worker
+from optimist.api.shortcut import ShortcutProtocol
 from optimist.errors import StartupError
 from optimist.settings import Settings
 from optimist.store.connection import check_server
@@ -44,6 +45,7 @@ def serve(settings: Settings, announce: Callable[[], object]) -> None:
             factory=True,
             workers=settings.workers,
             lifespan="on",
+            http=ShortcutProtocol,
             ws="none",
             log_config=logging,
             log_level="warning",

@@ -18,6 +18,7 @@ from optimist.engine.mirror import Mirror
 from optimist.engine.rewarding import Rewarding
 from optimist.engine.task import Task
 from optimist.errors import (
+    InternalError,
     InvalidRequestError,
     OptimistError,
     OverloadedError,
@@ -70,7 +71,7 @@ class Lane:
                 self._fail(batch, error)
             except Exception:
                 logger.exception("Experiment %r: a batch failed.", self.mirror.name)
-                self._fail(batch, OptimistError("The service failed. Its log says why."))
+                self._fail(batch, InternalError())
         self._runner = None
         if not self.mirror.state:
             self._on_gone(self)

@@ -1,0 +1,119 @@
+"""Lets the commonest requests skip ASGI, whose task and messages cost twice as much as a decision.
+
+A hot request that arrives whole on an idle keep-alive connection is answered here, in one write. Any other
+bytes go to uvicorn untouched, and reach the same `Front.begin` and `Front.finish` by way of ASGI.
+"""
+
+import asyncio
+from time import perf_counter
+from typing import Any
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from optimist.api.front import Call, Front
+from optimist.api.hot import find_route
+
+
+class _Reader:
+    """Parses bytes with uvicorn's own parser, to see whether they are exactly one ordinary request."""
+
+    def __init__(self) -> None:
+        self._parser = httptools.HttpRequestParser(self)
+
+    def read(self, data: bytes) -> bool:
+        self.headers: list[tuple[bytes, bytes]] = []
+        self.body = b""
+        self._begun, self._whole = 0, False
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._whole = False
+        if self._whole and self._begun == 1:
+            return True
+        self._parser = httptools.HttpRequestParser(self)
+        return False
+
+    def on_message_begin(self) -> None:
+        self._begun += 1
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name.lower(), value.rstrip(b" \t")))
+
+    def on_body(self, body: bytes) -> None:
+        self.body += body
+
+    def on_message_complete(self) -> None:
+        self._whole = self._parser.should_keep_alive() and self._parser.get_http_version() == "1.1"
+
+
+_READER = _Reader()  # it keeps nothing between calls, so all connections share it
+
+
+class ShortcutProtocol(HttpToolsProtocol):
+    app: Front
+
+    _call: Call | None = None  # the request that is being answered here
+    _backlog = b""  # what was pipelined behind it
+    _mid_message = False  # uvicorn's parser has part of a request
+    _was_used = False  # since the keep-alive timer was set
+    _closing = False
+
+    def data_received(self, data: bytes) -> None:
+        if self._call:
+            self._backlog += data
+            self.flow.pause_reading()
+            return
+        if data.startswith(b"POST /") and self._is_idle():
+            path = data[5 : data.find(b" ", 5)].decode("latin-1")
+            route = find_route(path)
+            if route and _READER.read(data):
+                self._call, self._was_used = (route, perf_counter()), True
+                self.app.begin(route, path, _READER.headers, _READER.body).add_done_callback(self._answer)
+                return
+        super().data_received(data)
+
+    def _is_idle(self) -> bool:
+        return not (self._mid_message or self.flow.write_paused or (self.cycle and not self.cycle.response_complete))
+
+    def _answer(self, result: "asyncio.Future[Any]") -> None:
+        assert self._call
+        status, headers, body = self.app.finish(self._call, result.result())
+        self._call = None
+        if self.transport.is_closing():
+            return
+        lines = b"".join([b"%b: %b\r\n" % header for header in headers])
+        if self._closing:
+            lines += b"connection: close\r\n"
+        self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], lines, body))
+        if self._closing:
+            self.transport.close()
+        elif self._backlog:
+            backlog, self._backlog = self._backlog, b""
+            self.flow.resume_reading()
+            self.data_received(backlog)
+        elif not self.timeout_keep_alive_task:
+            self.timeout_keep_alive_handler()
+
+    def on_message_begin(self) -> None:
+        self._mid_message = True
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._mid_message = False
+        super().on_message_complete()
+
+    def timeout_keep_alive_handler(self) -> None:
+        """Setting a timer for each request is costly, so one runs on for as long as the connection is used."""
+        if (self._was_used or self._call) and not self.transport.is_closing():
+            self._was_used = False
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
+        else:
+            super().timeout_keep_alive_handler()
+
+    def shutdown(self) -> None:
+        self._closing = True
+        if not self._call:
+            super().shutdown()
