@@ -18,7 +18,7 @@ from optimist.api.documentation import DESCRIPTION, KEYS
 from optimist.api.front import Front
 from optimist.engine.engine import Engine
 from optimist.engine.housekeeping import Housekeeper
-from optimist.settings import Settings
+from optimist.settings import Settings, listed_keys
 from optimist.store.connection import connect
 from optimist.store.store import Store
 from optimist.vitals import Vitals
@@ -57,10 +57,12 @@ class Worker:
             exception_handlers=failures.HANDLERS,
             generate_unique_id_function=lambda route: route.name,
         )
+        keys = KEYS if listed_keys(self.settings.admin_key) else []
         app.state.runtime = self.runtime
-        app.include_router(hot.documented(), dependencies=KEYS)
-        app.include_router(experiments.router, dependencies=KEYS)
-        app.include_router(monitoring.router)
+        app.include_router(hot.documented(), dependencies=keys)
+        app.include_router(experiments.router, dependencies=keys)
+        app.include_router(monitoring.guarded, dependencies=keys)
+        app.include_router(monitoring.probes)
         front = Front(app, Access(self.settings), vitals)
         return front
 

@@ -8,29 +8,30 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 
 from optimist.api.dependencies import TheEngine
-from optimist.api.documentation import KEYS, failures
+from optimist.api.documentation import failures
 from optimist.api.metrics import Scrape
 from optimist.vitals import Vitals
 
-router = APIRouter(tags=["Monitoring"])
+probes = APIRouter(tags=["Monitoring"])
+guarded = APIRouter(tags=["Monitoring"])
 
 
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
 
-@router.get("/healthz", summary="Is it alive?")
+@probes.get("/healthz", summary="Is it alive?")
 async def healthz() -> Health:
     return Health()
 
 
-@router.get("/readyz", summary="Can it record decisions?", responses={503: failures()[503]})
+@probes.get("/readyz", summary="Can it record decisions?", responses={503: failures()[503]})
 async def readyz(engine: TheEngine) -> Health:
     await engine.store.check_writable()
     return Health()
 
 
-@router.get("/metrics", response_class=PlainTextResponse, dependencies=KEYS)
+@guarded.get("/metrics", response_class=PlainTextResponse, responses=failures())
 async def metrics(request: Request, engine: TheEngine) -> Response:
     """Prometheus metrics. Those of experiments come from Redis, so every replica reports the same totals."""
     scrape = await Scrape.of(engine, Vitals.of_all_workers(request.app.state.runtime))

@@ -117,6 +117,9 @@ class Lane:
             self._vitals.model_lag.observe(_lag(reply))
             rewarding.settle(reply.receipt)
             tasks = choosing.settle(reply.receipt)
+        elif time.monotonic() - asked_at > PATIENCE_S:
+            # This process was stalled for so long that an earlier attempt's receipt may have expired.
+            raise UnavailableError("Redis did not confirm the request in time. Repeating it is safe.")
         self.mirror.absorb(reply.tail, asked_at)
         return tasks
 

@@ -2,7 +2,8 @@
 -- uses: ledger
 -- Frees what has expired. Returns whether the caller should save a snapshot, and the milliseconds until
 -- the next sweep is worth making.
-local SECOND, RECEIPT_LIFE, LEASE = 1e6, 60e6, 5e6
+local SECOND, LEASE = 1e6, 5e6
+local RECEIPT_LIFE = 8e6 -- well past the deadline of any batch
 
 local meta = read_meta('head', 'floor', 'closed', 'window', 'retention', 'stickiness',
   'logged_bytes', 'saved', 'saved_at', 'saved_logged_bytes', 'snapshot_bytes', 'lease')

@@ -1,0 +1,1 @@
+"""Load tests and benchmarks. The test suite borrows `servers` from here."""

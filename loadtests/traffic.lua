@@ -1,0 +1,36 @@
+-- For wrk. Arguments: a path, a file with one request body a line, whether to reward every decision, and a key.
+-- "@@" in a body becomes a number that no other request has.
+local path, rewarded, head
+local bodies, ready, unrewarded, sent = {}, {}, {}, 0
+
+function init(args)
+  path, rewarded = args[1], args[3] == 'true'
+  head = { ['Content-Type'] = 'application/json', ['X-API-Key'] = args[4] }
+  for body in io.lines(args[2]) do
+    bodies[#bodies + 1] = body
+    ready[#bodies] = not body:find('@@') and wrk.format('POST', path, head, body)
+  end
+  if not rewarded then response = nil end
+end
+
+function request()
+  if #unrewarded > 0 then
+    local experiment = bodies[1]:match('"experiment":"[^"]+"')
+    local body = ('{%s,%s,"reward":%d}'):format(experiment, table.remove(unrewarded), math.random(2) - 1)
+    return wrk.format('POST', '/reward', head, body)
+  end
+  sent = sent + 1
+  local line = math.random(#bodies)
+  return ready[line] or wrk.format('POST', path, head, (bodies[line]:gsub('@@', os.time() .. sent)))
+end
+
+function response(_, _, body)
+  unrewarded[#unrewarded + 1] = body:match('"decision_id":"[^"]+"')
+end
+
+function done(summary, latency)
+  local failed = 0
+  for _, count in pairs(summary.errors) do failed = failed + count end
+  print(('{"requests":%d,"seconds":%f,"failed":%d,"p50_ms":%f,"p99_ms":%f}'):format(
+    summary.requests, summary.duration / 1e6, failed, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3))
+end

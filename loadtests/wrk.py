@@ -1,0 +1,47 @@
+"""Drives a server with wrk."""
+
+import json
+import random
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+KEY = "benchmark"
+
+
+@dataclass(frozen=True)
+class Run:
+    requests: int
+    seconds: float
+    p50_ms: float
+    p99_ms: float
+
+    @property
+    def rate(self) -> float:
+        return self.requests / self.seconds
+
+
+def choose_bodies(experiment: str, features: int = 0, **fields: object) -> list[dict]:
+    def context() -> dict:
+        return {"context": [round(random.random(), 4) for _ in range(features)]} if features else {}
+
+    return [{"experiment": experiment, **context(), **fields} for _ in range(1000)]
+
+
+def drive(
+    port: int, bodies: list[dict], seconds: int, *, path: str = "/choose", rewarded: bool = False, connections: int = 64
+) -> Run:
+    """Send the bodies in random order, as fast as they are answered. Any failed request is an error."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.writelines(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies)
+        file.flush()
+        script = Path(__file__).with_name("traffic.lua")
+        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", str(script)]
+        arguments = [path, file.name, str(rewarded).lower(), KEY]
+        command = ["wrk", *options, f"http://127.0.0.1:{port}", "--", *arguments]
+        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    result = json.loads(output.splitlines()[-1])
+    if result.pop("failed"):
+        raise RuntimeError(f"Some requests failed:\n{output}")
+    return Run(**result)

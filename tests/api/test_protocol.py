@@ -1,0 +1,79 @@
+"""The shortcut past ASGI must be invisible, however a client frames its requests."""
+
+import http.client
+import json
+import socket
+import time
+
+import pytest
+
+
+def request(name, headers=b"", version=b"1.1"):
+    body = json.dumps({"experiment": name}).encode()
+    return b"POST /choose HTTP/%b\r\nHost: localhost\r\n%bContent-Length: %d\r\n\r\n%b" % (
+        version,
+        headers,
+        len(body),
+        body,
+    )
+
+
+class Connection:
+    def __init__(self, port):
+        self.socket = socket.create_connection(("127.0.0.1", port), timeout=10)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.file = self.socket.makefile("rb")
+
+    def answer(self):
+        status = int(self.file.readline().split()[1])
+        body = self.file.read(int(http.client.parse_headers(self.file).get("content-length", 0)))
+        return status, body
+
+
+@pytest.fixture
+def connection(service):
+    connection = Connection(service.port)
+    with connection.socket, connection.file:
+        yield connection
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_pipelined_requests_are_answered_in_order(new_experiment, connection, together):
+    one, two = new_experiment().put(arms=["one"]), new_experiment().put(arms=["two"])
+    health = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    requests = [request(one.name), health, request(two.name), request("none")] * 10
+    for data in [b"".join(requests)] if together else requests:
+        connection.socket.sendall(data)
+    for expected in [b'"one"', b'"ok"', b'"two"', b"unknown_experiment"] * 10:
+        assert expected in connection.answer()[1]
+
+
+def test_a_request_may_arrive_in_pieces(experiment, connection):
+    data = request(experiment.put(arms=["a"]).name)
+    for cut in (3, 14, 40, len(data) - 5, len(data)):
+        connection.socket.sendall(data[:cut])
+        time.sleep(0.01)
+        connection.socket.sendall(data[cut:])
+        assert connection.answer()[0] == 200
+    assert experiment.get()["decisions"] == 5
+
+
+def test_a_body_that_looks_like_a_request_is_only_a_body(experiment, connection):
+    inner = request(experiment.put(arms=["a"]).name)
+    connection.socket.sendall(b"POST /reward HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(inner))
+    time.sleep(0.02)
+    connection.socket.sendall(inner)
+    assert connection.answer()[0] == 422
+    assert experiment.get()["decisions"] == 0
+
+
+@pytest.mark.parametrize("options", [{"headers": b"Connection: close\r\n"}, {"version": b"1.0"}])
+def test_a_connection_closes_when_the_client_expects_it(experiment, connection, options):
+    connection.socket.sendall(request(experiment.put(arms=["a"]).name, **options))
+    assert connection.answer()[0] == 200
+    assert connection.file.read() == b""
+
+
+def test_broken_http_is_a_400(connection):
+    connection.socket.sendall(b"POST /choose HTTP/1.1\r\nContent-Length: x\r\n\r\n")
+    assert connection.answer()[0] == 400

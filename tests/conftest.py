@@ -1,0 +1,61 @@
+"""One real Redis and two replicas, shared by the tests that do not break them."""
+
+import itertools
+
+import pytest
+from hypothesis import settings
+
+from loadtests.caller import Caller
+from loadtests.servers import RedisServer, Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def service(redis):
+    with Service(redis_url=redis.url) as server:
+        yield server
+        assert "Traceback" not in server.output
+
+
+@pytest.fixture(scope="session")
+def replica(redis):
+    with Service(redis_url=redis.url) as server:
+        yield server
+        assert "Traceback" not in server.output
+
+
+@pytest.fixture
+def new_experiment(service, redis):
+    """Names experiments that do not exist yet. Afterwards they are deleted, and must leave no key behind."""
+    names = []
+
+    def name_one():
+        names.append(f"test-{next(_numbers)}")
+        return Caller(service.http, names[-1])
+
+    yield name_one
+    for name in names:
+        service.http.delete(f"/experiments/{name}")
+        assert redis.client.keys(f"*{{{name}}}*") == []
+
+
+@pytest.fixture
+def experiment(new_experiment):
+    return new_experiment()
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """A Redis that the test is free to break."""
+    with RedisServer(tmp_path / "redis") as server:
+        yield server

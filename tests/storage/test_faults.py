@@ -1,0 +1,70 @@
+import shutil
+import signal
+
+import pytest
+
+from loadtests.caller import Caller
+from loadtests.proxy import LossyProxy
+from loadtests.servers import Service
+from tests.helpers import at_once, refusal
+
+
+@pytest.fixture
+def caller(own_redis):
+    with Service(redis_url=own_redis.url) as service:
+        yield Caller(service.http, "faults").put(arms=["a"], reward={"range": [0, None], "combine": "sum"})
+
+
+def test_a_lost_reply_counts_once_and_gets_its_first_answer(own_redis):
+    with LossyProxy(own_redis.port) as proxy, Service(redis_url=proxy.url) as service:
+        caller = Caller(service.http, "lossy").put(arms=["a"])
+        proxy.lose(2)
+        decision = caller.choose()
+        proxy.lose(2)
+        assert caller.reward(decision) == "applied"
+        assert proxy.lost == 4
+        assert caller.get()["arms"]["a"] == {"decisions": 1, "rewards": 1, "reward_sum": 1, "mean": 1}
+
+
+def test_acknowledged_writes_survive_a_killed_redis_and_flushed_scripts(caller, own_redis):
+    first, second = caller.choose_many(2)
+    caller.reward(first)
+    own_redis.kill()
+    own_redis.start()
+    assert caller.reward(second) == "applied"
+    own_redis.client.script_flush()
+    assert caller.get()["arms"]["a"]["reward_sum"] == 2
+
+
+def test_a_write_that_timed_out_does_not_land_when_redis_resumes(caller, own_redis):
+    decision = caller.choose()
+    own_redis.process.send_signal(signal.SIGSTOP)
+    try:
+        # More than one queue holds, so the last are shed at once.
+        batches = at_once(lambda _: caller.reward_many([decision] * 1000, [1] * 1000), range(13))
+        assert {result["error"]["code"] for batch in batches for result in batch} == {"unavailable", "overloaded"}
+    finally:
+        own_redis.process.send_signal(signal.SIGCONT)
+    assert caller.get()["arms"]["a"]["rewards"] == 0
+    assert caller.reward(decision) == "applied"
+
+
+def test_a_worker_drops_what_a_rewound_log_never_had(caller, own_redis, tmp_path):
+    kept = caller.choose()
+    shutil.copytree(tmp_path / "redis", tmp_path / "earlier")
+    lost = caller.choose_many(10)
+    own_redis.kill()
+    shutil.rmtree(tmp_path / "redis")
+    (tmp_path / "earlier").rename(tmp_path / "redis")
+    own_redis.start()
+
+    caller.choose_many(20)
+    refusal(caller.try_reward(lost[0]), 404)
+    assert caller.reward(kept) == "applied"
+    assert caller.get()["decisions"] == 21
+
+
+def test_a_newer_format_is_refused_by_name(experiment, redis, replica):
+    experiment.put(arms=["a"])
+    redis.client.hset(f"optimist:{{{experiment.name}}}:snapshot", "format", 99)
+    assert "Upgrade" in refusal(replica.http.get(experiment.path), 503)

@@ -1,0 +1,122 @@
+import io
+import time
+
+import numpy as np
+import pytest
+
+from loadtests.caller import Caller
+from loadtests.memory import freed_by_deleting
+from loadtests.servers import Service, wait_for
+from tests.helpers import TEXTBOOK_LINUCB, assert_arms_fit, at_once, refusal, ridge, total, with_contexts
+
+
+def held_bytes(redis, name):
+    keys = [key for key in redis.client.keys(f"optimist:{{{name}}}:*") if not key.endswith(b":snapshot")]
+    return sum(redis.client.memory_usage(key, samples=0) or 0 for key in keys)
+
+
+def wait_for_snapshot(redis, name):
+    wait_for(lambda: len(set(redis.client.hmget(f"optimist:{{{name}}}:meta", "head", "saved"))) == 1)
+
+
+def test_sigma_and_its_inverse_can_be_read_straight_from_redis(experiment, redis):
+    rng = np.random.default_rng(0)
+    contexts, rewards = rng.normal(size=(300, 4)), rng.random(300)
+    decisions = experiment.put(arms=["a", "b"], policy=TEXTBOOK_LINUCB).choose_many(with_contexts(contexts))
+    experiment.reward_many(decisions, rewards.tolist())
+    wait_for_snapshot(redis, experiment.name)
+
+    fields = redis.client.hgetall(f"optimist:{{{experiment.name}}}:snapshot")
+    stored = {name[:-4].decode(): np.load(io.BytesIO(v)) for name, v in fields.items() if name.endswith(b".npy")}
+    assert fields[b"format"] == b"1"
+    for slot, arm in enumerate(["a", "b"]):
+        own = np.array([decision["arm"] == arm for decision in decisions])
+        sigma, b, _ = ridge(contexts[own], rewards[own])
+        outer, penalty = stored["evidence.linear.seen.outer"][slot], stored["evidence.linear.seen.penalty"]
+        np.testing.assert_allclose(outer + np.diag(penalty), sigma)
+        np.testing.assert_allclose(stored["evidence.linear.seen.inverse"][slot], np.linalg.inv(sigma), atol=1e-12)
+        np.testing.assert_allclose(stored["evidence.linear.b"][slot], b)
+        assert stored["tally.decisions"][slot] == own.sum()
+        assert stored["tally.reward_sum"][slot] == pytest.approx(rewards[own].sum())
+
+
+def test_four_workers_share_exact_totals_and_one_model(own_redis):
+    rng = np.random.default_rng(1)
+    contexts, rewards = rng.normal(size=(2000, 4)), rng.random(2000)
+    with Service("--workers", "4", redis_url=own_redis.url) as service:
+        service.http.headers["Connection"] = "close"  # so that requests spread over the workers
+        caller = Caller(service.http, "shared").put(arms=["a", "b", "c"], policy=TEXTBOOK_LINUCB)
+        decisions = at_once(lambda x: caller.choose(context=x), contexts[:1000].tolist(), 16)
+        assert at_once(lambda _: total(service, "optimist_decisions_total"), range(12)) == [1000] * 12
+        counted = at_once(
+            lambda _: total(service, "optimist_request_duration_seconds_count", route="choose"), range(12)
+        )
+        assert counted == [1000] * 12
+
+        decisions += caller.choose_many(with_contexts(contexts[1000:]))
+        assert at_once(lambda n: caller.reward(decisions[n], rewards[n]), range(2000), 32) == ["applied"] * 2000
+        assert sum(arm["rewards"] for arm in caller.get()["arms"].values()) == 2000
+        for model in at_once(lambda _: caller.get("/model"), range(12)):
+            assert_arms_fit(model, decisions, contexts, rewards)
+
+
+def test_a_million_nearly_collinear_contexts_leave_the_fit_exact_and_memory_flat(own_redis):
+    rng = np.random.default_rng(2)
+    contexts = rng.normal(size=(1_000_000, 1)) * [1, 1, 2] + 1e-4 * rng.normal(size=(1_000_000, 3))
+    rewards = (rng.random(1_000_000) < 0.02 + 0.01 * np.tanh(contexts[:, 0])).astype(float)
+    with Service(redis_url=own_redis.url) as service:
+        caller = Caller(service.http, "collinear").put(arms=["a"], policy=TEXTBOOK_LINUCB)
+        memory = []
+        for rows in np.split(np.arange(1_000_000), 10):
+            decisions = caller.choose_many(with_contexts(contexts[rows]))
+            caller.reward_many([decisions[n] for n in rewards[rows].nonzero()[0]], [1] * len(rows))
+            memory.append(service.resident_bytes)
+        theta = caller.get("/model")["arms"]["a"]["theta"]
+    np.testing.assert_allclose(theta, ridge(contexts, rewards)[2], atol=1e-7)
+    assert memory[-1] - memory[1] < 5 * 2**20
+
+
+@pytest.mark.parametrize("features", [0, 8, 32])
+def test_an_open_decision_costs_at_most_32_bytes_and_8_a_feature(experiment, redis, features):
+    experiment.put(arms=["a", "b"], policy="linucb" if features else "ucb")
+    rng = np.random.default_rng(3)
+    for size in rng.integers(20, 44, size=100):
+        experiment.choose_many(with_contexts(rng.random((size, features))) if features else int(size))
+    decisions = experiment.get()["decisions"]
+    assert 8 * features < freed_by_deleting(redis, experiment.name) / decisions <= 32 + 8 * features
+
+
+def test_finished_work_leaves_redis_though_the_experiment_is_idle(experiment, redis, replica):
+    experiment.put(arms=["a", "b"], policy=TEXTBOOK_LINUCB, reward={"window_s": 2})
+    experiment.on(replica).get()
+    empty = held_bytes(redis, experiment.name)
+    for start in range(0, 10_000, 1000):
+        decisions = experiment.choose_many(
+            {"context": [1, n % 7], "request_id": str(n)} for n in range(start, start + 1000)
+        )
+        experiment.reward_many(decisions, [1] * 500)
+    model = experiment.get("/model")
+    assert held_bytes(redis, experiment.name) > 100_000
+    wait_for(lambda: held_bytes(redis, experiment.name) < empty + 3000, 25, "the log to be trimmed")
+
+    assert experiment.on(replica).get("/model") == model
+    assert experiment.on(replica).get()["decisions"] == 10_000
+    refusal(experiment.try_reward(decisions[-1]), 410)
+
+
+def test_a_longer_window_does_not_reopen_a_reward_that_was_forgotten(experiment, redis):
+    decision = experiment.put(arms=["a"], reward={"window_s": 0.5}).choose()
+    experiment.reward(decision)
+    wait_for(lambda: not redis.client.exists(f"optimist:{{{experiment.name}}}:marks"))
+    experiment.put(arms=["a"], reward={"window_s": 3600})
+    refusal(experiment.try_reward(decision), 410)
+    time.sleep(0.01)
+    assert experiment.reward(experiment.choose()) == "applied"
+
+
+def test_a_replica_that_is_far_behind_catches_up(experiment, replica):
+    other = experiment.put(arms=["a", "b"], policy=TEXTBOOK_LINUCB).on(replica)
+    other.choose(context=[1.0] * 100)
+    decisions = experiment.choose_many(with_contexts(np.random.default_rng(4).random((6000, 100))))
+    assert other.reward(decisions[-1]) == "applied"
+    assert other.get() == experiment.get()
