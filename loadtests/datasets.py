@@ -1,0 +1,33 @@
+"""Reads the public data that the learning benchmarks take as arguments."""
+
+import csv
+import gzip
+from collections import defaultdict
+from pathlib import Path
+
+
+def headline_tests(path: Path) -> list[list[float]]:
+    """The click rate of each arm of each test, from a CSV with `test`, `impressions` and `clicks`."""
+    tests = defaultdict(list)
+    for row in _rows(path):
+        tests[row["test"]].append(int(row["clicks"]) / int(row["impressions"]))
+    return list(tests.values())
+
+
+def labelled_rows(path: Path) -> tuple[list[dict[str, float | str]], list[str]]:
+    """The features and the `label` of each row."""
+    rows = _rows(path)
+    labels = [row.pop("label") for row in rows]
+    return [{name: _number_or_text(value) for name, value in row.items()} for row in rows], labels
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _number_or_text(value: str) -> float | str:
+    try:
+        return float(value)
+    except ValueError:
+        return value
