@@ -1,0 +1,48 @@
+# Every target sets up what it needs: a virtual environment in .venv and, if it is missing, Redis.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
+BIN := .venv/bin
+
+.PHONY: run demo test lint check-install bench lock redis
+
+run: .venv/service redis
+	$(BIN)/optimist serve $(ARGS)
+
+demo: .venv/service redis
+	$(BIN)/optimist demo $(ARGS)
+
+test: .venv/dev redis
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# A wheel, and an install from the git URL, must each serve from outside the checkout.
+check-install: .venv/dev redis
+	$(BIN)/python -m loadtests.install_check
+
+bench: .venv/bench redis
+	@deploy/require wrk
+	$(BIN)/python -m loadtests.peers $(ARGS)
+
+lock: .venv/dev
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+redis:
+	@command -v valkey-server >/dev/null || deploy/require redis-server
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: pass PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/service: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(BIN)/pip install -q -c constraints.txt -e .
+	@touch $@
+
+.venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,$*]'
+	@touch $@ .venv/service
