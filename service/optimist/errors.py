@@ -86,3 +86,7 @@ class UnreadableError(OptimistError):
 
 class StartupError(Exception):
     """The service cannot start as configured. The message is shown to the operator as it is."""
+
+
+class InputError(Exception):
+    """A file or an option that a command cannot use. The message is shown to the user as it is."""

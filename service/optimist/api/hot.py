@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from optimist.api.documentation import failures
 from optimist.engine.engine import Engine
 from optimist.errors import OptimistError
 from optimist.schema.answers import Decision, Outcome, Results
 from optimist.schema.fields import Strict
-from optimist.schema.problems import invalid
+from optimist.schema.problems import parsed
 from optimist.schema.requests import BatchRequest, ChooseRequest, RewardRequest
 
 # Gives an answer or an `OptimistError`.
@@ -48,9 +48,9 @@ def _batched(handler: Handler, item: type[BaseModel]) -> Handler:
 
 def _why_invalid(model: type[BaseModel], request: Any) -> OptimistError:
     try:
-        model.model_validate(request)
-    except ValidationError as error:
-        return invalid(error.errors())
+        parsed(model, request)
+    except OptimistError as error:
+        return error
     raise AssertionError("a request that was invalid as JSON is valid as Python")
 
 

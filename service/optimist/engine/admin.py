@@ -31,7 +31,8 @@ async def edit(engine: Engine, name: str, change: Callable[[Definition], Config]
             if config.model_dump_json() == definition.config.model_dump_json():
                 return
             try:
-                stored = await engine.store.define(name, definition.revised(config), state.revision)
+                revised = definition.revised(config, state.model.space.dimensions if state.model.space else 0)
+                stored = await engine.store.define(name, revised, state.revision)
             except ConflictError:
                 if state.model.tally.decisions.any():
                     raise

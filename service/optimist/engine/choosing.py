@@ -72,8 +72,10 @@ class Choosing:
             "probability": pick.probability,
             "reason": pick.reason,
         }
-        if pick.scores is not None:
-            decision["scores"] = pick.scores
+        if pick.explanation:
+            decision["scores"], drivers = pick.explanation
+            if drivers is not None:
+                decision["drivers"] = drivers
         return decision
 
     def _repeat(self, ask: Ask, pick: Pick, memo: Memo) -> Decision:

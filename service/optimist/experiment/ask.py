@@ -29,7 +29,8 @@ def ask_for(model: Model, request: ChooseRequest) -> Ask:
         _check_plain(model, request)
         return Ask(menu, menu.playable, b"", request.explain)
 
-    if (kind := kind_of(request.context)) != shape.context:
+    kind = kind_of(request.context)
+    if kind != shape.context and (kind, shape.context) != (None, "named"):
         raise InvalidRequestError(
             f"context: expected {describe(shape.context)}, as in this experiment's first request, "
             f"but got {describe(kind)}."
@@ -41,7 +42,7 @@ def ask_for(model: Model, request: ChooseRequest) -> Ask:
         menu = menu.of_actions(request.actions, space)
         if not menu.playable.any():
             raise InvalidRequestError("actions: all of them are paused.")
-    return Ask(menu, menu.playable, space.context.pack(request.context or []), request.explain)
+    return Ask(menu, menu.playable, space.context.pack(request.context), request.explain)
 
 
 def awaits_shape(model: Model) -> bool:

@@ -65,7 +65,7 @@ class Config(Strict):
     def _is_consistent(self) -> Self:
         self._check_arms()
         self._check_features()
-        self.policy.check(self.reward)
+        self.policy = self.policy.checked(self.reward, [arm.id for arm in self.arms])
         if self.default_arm is None and self.arms:
             self.default_arm = self.arms[0].id
         return self
@@ -84,5 +84,8 @@ class Config(Strict):
         if len(kinds) > 1:
             found = " and ".join(sorted(map(describe, kinds))[:2])
             raise ValueError(f"arms: all need features of the same kind, but these have {found}.")
+        for arm in self.arms:
+            if isinstance(arm.features, dict) and len(orjson.dumps(arm.features)) > limits.NAMED_BYTES // 2:
+                raise ValueError(f"arms: the features of {arm.id!r} are over {limits.NAMED_BYTES // 2:,} bytes.")
         if kinds - {None} and self.policy.takes_features == "never":
             raise ValueError(f'arms: policy {self.policy.name!r} does not use features. Use "linucb".')

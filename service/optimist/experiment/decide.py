@@ -1,16 +1,16 @@
 """Chooses arms for a batch of requests, each seeing the ones before it as pending decisions."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from optimist.arrays import Bools, Floats
 from optimist.experiment.ask import Ask
+from optimist.experiment.explanation import Explanation, explain
 from optimist.experiment.model import Model
 from optimist.features.space import shared_payload
-from optimist.policies.base import ROUND, Choices, Query
-from optimist.schema.answers import Reason, Score
+from optimist.policies.base import ROUND, Query
+from optimist.schema.answers import Reason
 
 # The most numbers in one round's feature vectors, which large decision sets would otherwise blow up.
 ROUND_CELLS = 2**20
@@ -24,7 +24,7 @@ class Pick:
     bonus: float
     gap: float
     payload: bytes
-    scores: dict[str, Score] | None = None
+    explanation: Explanation | None = None
 
 
 class Decider:
@@ -36,6 +36,7 @@ class Decider:
         self._evidence = model.evidence
         self._unapplied: tuple[list[int], Floats | None] | None = None
         self._stride = ROUND
+        self._uniform_share = 1 - (1 - self._config.holdout) * (1 - self._config.policy.uniform_share)
 
     def decide(self, asks: list[Ask]) -> list[Pick]:
         picks: list[Pick] = []
@@ -56,10 +57,12 @@ class Decider:
         return asks[:size]
 
     def _round(self, asks: list[Ask]) -> list[Pick]:
-        held_out = self._hold_out(asks)
+        randomised, held_out = self._randomise(asks)
         fixed = {place: ask.imposed for place, ask in enumerate(asks) if ask.imposed}
-        imposed = held_out | {place: arm for place, (arm, _) in fixed.items()}
-        query = Query(self._now, len(asks), _eligibility(asks), imposed, self._vectors(asks))
+        imposed = randomised | {place: arm for place, (arm, _) in fixed.items()}
+        query = Query(
+            self._now, len(asks), [ask.menu.ids for ask in asks], _eligibility(asks), imposed, self._vectors(asks)
+        )
         choices = self._config.policy.choose(self._evidence, query, self._rng)
         self._unapplied = choices.arms, query.vectors
 
@@ -69,29 +72,31 @@ class Decider:
                 asks, choices.arms, choices.chances, choices.bonuses, choices.gaps, strict=False
             )
         ]
-        shared, holdout = self._model.space and self._model.space.shared, self._config.holdout
-        if shared or holdout or fixed:
+        shared = self._model.space and self._model.space.shared
+        if shared or self._uniform_share or fixed:
             for place, (ask, pick) in enumerate(zip(asks, picks, strict=False)):
                 if shared:
                     pick.payload = shared_payload(ask.menu.ids[pick.arm], ask.context, ask.menu.features[pick.arm])
                 if ask.imposed:
                     pick.probability, pick.reason = 1.0, ask.imposed[1]
-                elif holdout:
-                    pick.probability += holdout * (1 / int(ask.eligible.sum()) - pick.probability)
+                elif self._uniform_share:
+                    pick.probability += self._uniform_share * (1 / int(ask.eligible.sum()) - pick.probability)
                     pick.reason = "holdout" if place in held_out else "policy"
         if asks[0].explain:
-            picks[0].scores = _explained(asks[0], choices)
+            picks[0].explanation = explain(asks[0], choices, query, self._model.space)
         return picks
 
-    def _hold_out(self, asks: list[Ask]) -> dict[int, int]:
-        """Draw the requests that get a uniformly random arm, and those arms."""
-        if not self._config.holdout:
-            return {}
-        drawn = {}
-        for place in np.flatnonzero(self._rng.random(len(asks)) < self._config.holdout).tolist():
-            arms = asks[place].eligible.nonzero()[0]
-            drawn[place] = arms.item(int(self._rng.random() * len(arms)))
-        return drawn
+    def _randomise(self, asks: list[Ask]) -> tuple[dict[int, int], set[int]]:
+        """Draw uniformly random arms for a share of the requests, and say which of those are the holdout's."""
+        arms: dict[int, int] = {}
+        held_out = set()
+        for place, draw in enumerate(self._rng.random(len(asks)).tolist() if self._uniform_share else ()):
+            if draw < self._uniform_share:
+                eligible = asks[place].eligible.nonzero()[0]
+                arms[place] = eligible.item(int(self._rng.random() * len(eligible)))
+                if draw < self._config.holdout:
+                    held_out.add(place)
+        return arms, held_out
 
     def _vectors(self, asks: list[Ask]) -> Floats | None:
         space = self._model.space
@@ -107,16 +112,13 @@ class Decider:
         if not self._unapplied:
             return
         if self._evidence is self._model.evidence:
-            self._evidence = self._evidence.fork()
+            self._evidence = self._evidence.fork(self._now)
         arms, vectors = self._unapplied
         slots = np.array(arms, np.intp)
         if vectors is not None:
             vectors = vectors[np.arange(len(arms)), slots] if vectors.ndim == 3 else vectors[: len(arms)]
         # A request's actions have no slots until they are folded, so only the shared model counts them.
-        if self._model.brings_actions and self._evidence.linear and vectors is not None:
-            self._evidence.linear.add_decisions(slots, vectors)
-        else:
-            self._evidence.add_decisions(self._now, slots, vectors)
+        self._evidence.assume(slots, vectors, has_slots=not self._model.brings_actions)
 
 
 def _eligibility(asks: list[Ask]) -> Bools:
@@ -127,15 +129,3 @@ def _eligibility(asks: list[Ask]) -> Bools:
     for place, ask in enumerate(asks):
         eligible[place, : len(ask.eligible)] = ask.eligible
     return eligible
-
-
-def _explained(ask: Ask, choices: Choices) -> dict[str, Score]:
-    return {
-        name: {"mean": mean, "bonus": bonus, "score": mean + bonus}
-        if math.isfinite(bonus)
-        else {"mean": mean, "bonus": None, "score": None}
-        for name, eligible, mean, bonus in zip(
-            ask.menu.ids, ask.eligible, choices.mean.tolist(), choices.bonus.tolist(), strict=False
-        )
-        if eligible
-    }

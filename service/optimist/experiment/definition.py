@@ -22,7 +22,8 @@ class Definition(Strict):
         return cls(config=config, slots=[arm.id for arm in config.arms], version=version)
 
     def shaped(self, shape: Shape) -> Self:
-        return self.model_copy(update={"shape": shape})._checked()
+        dimensions = Space(shape, intercept=self.config.policy.has_intercept).dimensions
+        return self.model_copy(update={"shape": shape})._checked(dimensions)
 
     def completed(self, config: Config) -> Config:
         """`config`, with what an operator has set since, wherever it does not name that field."""
@@ -35,8 +36,11 @@ class Definition(Strict):
         ]
         return config.model_copy(update={"arms": arms})
 
-    def revised(self, config: Config) -> Self:
-        """The next version. Raises `ConflictError` if the statistics would mean something else under it."""
+    def revised(self, config: Config, dimensions: int) -> Self:
+        """The next version, for a model that has that many dimensions now.
+
+        Raises `ConflictError` if the statistics would mean something else under it.
+        """
         _check_playable(config)
         if clash := self._clash(config):
             raise ConflictError(
@@ -45,7 +49,9 @@ class Definition(Strict):
             )
         known = set(self.slots)
         slots = self.slots + [arm.id for arm in config.arms if arm.id not in known]
-        return self.model_copy(update={"config": config, "slots": slots, "version": self.version + 1})._checked()
+        return self.model_copy(update={"config": config, "slots": slots, "version": self.version + 1})._checked(
+            dimensions
+        )
 
     def _clash(self, new: Config) -> str | None:
         old = self.config
@@ -64,18 +70,17 @@ class Definition(Strict):
             return f"arms: they no longer have {describe(self.shape.action)} each"
         return None
 
-    def _checked(self) -> Self:
+    def _checked(self, dimensions: int) -> Self:
         if len(self.slots) > limits.ARMS_EVER:
             raise InvalidRequestError(
                 f"arms: an experiment can have {limits.ARMS_EVER:,} over its life, dropped ones included. "
                 "Start a new one, or send short-lived items as `actions`."
             )
         if self.shape:
-            space = Space(self.shape, intercept=self.config.policy.has_intercept)
-            blocks = 1 if space.shared else len(self.slots)
-            if space.dimensions > limits.DIMENSIONS + 1 or blocks * space.dimensions**2 > limits.MODEL_CELLS:
+            blocks = 1 if self.shape.action else len(self.slots)
+            if dimensions > limits.DIMENSIONS + 1 or blocks * dimensions**2 > limits.MODEL_CELLS:
                 raise InvalidRequestError(
-                    f"context: the model would be {blocks:,} × {space.dimensions:,}² numbers. The limits are "
+                    f"context: the model would be {blocks:,} × {dimensions:,}² numbers. The limits are "
                     f"{limits.DIMENSIONS:,} dimensions and {limits.MODEL_CELLS:,} numbers. Use fewer features or arms."
                 )
         return self

@@ -30,7 +30,7 @@ class Menu:
         if space and space.shared and definition.shape and not definition.shape.brings_actions:
             # A dropped arm is never eligible, so any features can hold its place.
             stand_in = definition.config.arms[0]
-            features = [space.action.pack(arms.get(name, stand_in).features or []) for name in ids]
+            features = [space.action.pack(arm.features, arm.id) for arm in (arms.get(name, stand_in) for name in ids)]
         return cls(
             ids=ids,
             index={name: slot for slot, name in enumerate(ids)},
@@ -46,10 +46,10 @@ class Menu:
         for place, action in enumerate(actions):
             if index[action.id] != place:
                 raise InvalidRequestError(f"actions: {action.id!r} is listed more than once.")
-            if (kind := kind_of(action.features)) != space.action.size:
+            if (kind := kind_of(action.features)) != space.shape.action:
                 raise InvalidRequestError(
-                    f"actions[{place}].features: expected {describe(space.action.size)}, but got {describe(kind)}."
+                    f"actions[{place}].features: expected {describe(space.shape.action)}, but got {describe(kind)}."
                 )
         playable = np.array([name not in self.values or self.playable[self.index[name]] for name in ids], bool)
-        features = [space.action.pack(action.features) for action in actions]
+        features = [space.action.pack(action.features, action.id) for action in actions]
         return Menu(ids, index, playable, features, self.values)

@@ -7,28 +7,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optimist import limits
-from optimist.arrays import Floats, Ints
+from optimist.arrays import Ints
+from optimist.experiment.contextual import Contextual
 from optimist.experiment.definition import Definition
 from optimist.experiment.menu import Menu
 from optimist.features.space import Space, action_ids
 from optimist.stats.events import Decisions, Rewards
 from optimist.stats.evidence import Evidence
-from optimist.stats.linear import Linear
-from optimist.stats.stored import Arrays, Stored
 from optimist.stats.tally import Tally
+from optimist.stored import Stored
 
 OTHER_ACTIONS = "(other)"
 
 
 class Model(Stored):
-    STORED = ("tally", "evidence")
+    STORED = ("tally", "evidence", "contextual", "_action_slots")
 
     def __init__(self, definition: Definition) -> None:
         self.tally = Tally()
-        self.evidence = Evidence(definition.config.reward, None)
+        self.evidence = Evidence(definition.config.reward)
+        self.contextual: Contextual | None = None
         self.space: Space | None = None
         self._action_slots: dict[str, int] = {}  # requests' actions, in order of first choice
-        self.define(definition)
+        self.define(0.0, definition)
+
+    @classmethod
+    def from_snapshot(cls, definition: Definition, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        model = cls(definition)
+        model.restore(arrays)
+        return model
 
     @property
     def brings_actions(self) -> bool:
@@ -39,49 +46,41 @@ class Model(Stored):
         """The arm or action in each slot of the statistics."""
         return list(self._action_slots) if self.brings_actions else self.definition.slots
 
-    def define(self, definition: Definition) -> None:
-        self.definition = definition
-        policy, reward = definition.config.policy, definition.config.reward
-        self.evidence.reward = reward
-        if self.evidence.linear:
-            self.evidence.linear.set_penalty(policy.ridge_penalty)
-        elif definition.shape:
-            self.space = Space(definition.shape, intercept=policy.has_intercept)
-            linear = Linear(
-                shared=self.space.shared,
-                dimensions=self.space.dimensions,
-                penalty=policy.ridge_penalty,
-                silence_is_zero=reward.missing == "zero",
-            )
-            self.tally, self.evidence = Tally(), Evidence(reward, linear)
+    def define(self, at: float, definition: Definition) -> None:
+        self.definition, config = definition, definition.config
+        if definition.shape and not self.space:  # the shape is fixed before the first decision
+            self.tally, self.evidence = Tally(), Evidence(config.reward)
+            self.space = Space(definition.shape, intercept=config.policy.has_intercept)
+            self.contextual = Contextual(self.space, self.evidence, config.policy)
+        self.evidence.reward = config.reward
+        self.evidence.forgetting.set_half_life(at, config.half_life_s)
+        self.evidence.advance(at)
         self.menu = Menu.of_arms(definition, self.space)
         self._grow()
+        if self.space and self.contextual:
+            self.space.make_room_for(len(definition.slots))
+            self.contextual.define(at, config.policy, self.menu.features)
 
     def add_decisions(self, at: float, decisions: Decisions) -> None:
         if self.brings_actions:
             decisions.slots = self._slots_of(decisions.payloads)
         self.tally.add_decisions(decisions)
-        self.evidence.add_decisions(at, decisions.slots, self._vectors(decisions.payloads))
+        self.evidence.advance(at)
+        if self.contextual:
+            self.contextual.add_decisions(at, decisions)
+        else:
+            self.evidence.add_decisions(at, decisions.slots, None)
 
     def add_rewards(self, at: float, rewards: Rewards) -> None:
         if self.brings_actions:
             rewards.slots = self._slots_of(rewards.payloads)
         self.tally.add_rewards(rewards)
-        self.evidence.add_rewards(at, rewards, self._vectors(rewards.payloads))
-
-    def snapshot(self) -> Arrays:
-        return self.dump() | {"actions": np.array([name.encode().hex() for name in self._action_slots], "S")}
-
-    @classmethod
-    def from_snapshot(cls, definition: Definition, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        model = cls(definition)
-        model.restore(arrays)
-        names = [bytes.fromhex(name.decode()).decode() for name in arrays["actions"]]
-        model._action_slots = {name: slot for slot, name in enumerate(names)}
-        return model
-
-    def _vectors(self, payloads: list[bytes]) -> Floats | None:
-        return self.space.of_payloads(payloads) if self.space else None
+        self.evidence.advance(at)
+        rewards = self.evidence.sizes.admit(rewards, damped=self.definition.config.policy.calibrates)
+        if self.contextual:
+            self.contextual.add_rewards(at, rewards)
+        else:
+            self.evidence.add_rewards(at, rewards, None)
 
     def _slots_of(self, payloads: list[bytes]) -> Ints:
         """Action ids are unbounded, so only the first few get totals of their own."""

@@ -43,7 +43,7 @@ class Summary(BaseModel):
 
 
 class Ridge(BaseModel):
-    """θ̂ = Σ⁻¹b. With an intercept, it is the first dimension."""
+    """θ̂ = Σ⁻¹b. Under a calibrated policy, Σ and b include the prior that was fitted."""
 
     sigma: list[list[float]]
     sigma_inv: list[list[float]]
@@ -56,16 +56,21 @@ class LinearStatistics(BaseModel):
 
     arms: dict[str, Ridge] | None = None
     shared: Ridge | None = None
+    features: list[str] = Field(default=[], description="The feature that each dimension comes from.")
 
     @classmethod
     def of(cls, name: str, model: Model) -> Self:
         linear = model.evidence.linear
-        if not linear:
+        if not linear or not model.space:
             if model.definition.config.policy.takes_features == "never":
                 raise ConflictError(f"{name!r} has no linear model. Its totals are at /experiments/{name}.")
             return cls(arms={})
+        columns = (linear.fitted.sigma, linear.fitted.inverse, linear.pulled_b, linear.theta())
         ridges = [
-            Ridge.model_construct(sigma=s.tolist(), sigma_inv=i.tolist(), b=b.tolist(), theta=theta.tolist())
-            for s, i, b, theta in zip(linear.fitted.sigma, linear.fitted.inverse, linear.b, linear.theta, strict=True)
+            Ridge.model_construct(sigma=sigma, sigma_inv=inverse, b=b, theta=theta)
+            for sigma, inverse, b, theta in zip(*(column.tolist() for column in columns), strict=True)
         ]
-        return cls(shared=ridges[0]) if linear.shared else cls(arms=dict(zip(model.names, ridges, strict=True)))
+        features = [owner or "(intercept)" for owner in model.space.owners()]
+        if linear.shared:
+            return cls(shared=ridges[0], features=features)
+        return cls(arms=dict(zip(model.names, ridges, strict=True)), features=features)

@@ -1,19 +1,27 @@
 """Features sent as a list of numbers, which are used as given."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
 from optimist.arrays import Floats
+from optimist.stored import Stored
 
 
-class ListEncoder:
-    def __init__(self, size: int) -> None:
+class ListEncoder(Stored):
+    STORED = ()
+
+    def __init__(self, size: int, field: str) -> None:
         self.size = size
+        self.owners = [f"{field}[{place}]" for place in range(size)]
         self._layout = struct.Struct(f"<{size}d")
 
-    def pack(self, features: list[float]) -> bytes:
-        return self._layout.pack(*features)
+    def pack(self, features: Any, action_id: str | None = None) -> bytes:
+        return self._layout.pack(*features or ())
 
-    def encode(self, packed: list[bytes]) -> Floats:
+    def unpack(self, packed: bytes) -> list[float] | None:
+        return list(self._layout.unpack(packed)) or None
+
+    def encode(self, packed: list[bytes], as_of: Floats | None = None) -> Floats:
         return np.frombuffer(b"".join(packed), "<f8").reshape(len(packed), self.size)

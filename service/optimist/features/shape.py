@@ -1,8 +1,10 @@
 """Which features an experiment's requests bring. Its first accepted request fixes that."""
 
+from typing import Literal
+
 from optimist.schema.fields import Features, Strict
 
-Kind = int | None  # the length of a list, or no features at all
+Kind = int | Literal["named"] | None  # a list of that length, an object, or no features at all
 
 
 class Shape(Strict):
@@ -12,8 +14,12 @@ class Shape(Strict):
 
 
 def kind_of(features: Features | None) -> Kind:
-    return None if features is None else len(features)
+    if features is None:
+        return None
+    return "named" if isinstance(features, dict) else len(features)
 
 
 def describe(kind: Kind) -> str:
-    return "no features" if kind is None else f"a list of {kind} number{'s' * (kind != 1)}"
+    if isinstance(kind, int):
+        return f"a list of {kind} number{'s' * (kind != 1)}"
+    return "named features" if kind else "no features"

@@ -1,6 +1,6 @@
 """Policies choose among arms, given the evidence. Pure numpy, one policy a file.
 
-To add one, subclass `IndexPolicy` or `LinearPolicy` in a new file and list it in `AnyPolicy` below.
+To add one, subclass `IndexPolicy` or `Policy` in a new file and list it in `AnyPolicy` below.
 The API, its documentation and the conformance tests all follow from that list.
 """
 
@@ -9,11 +9,15 @@ from typing import Annotated, Any, get_args
 from pydantic import BeforeValidator, Field
 
 from optimist.policies.base import Policy
+from optimist.policies.explore_commit import ExploreCommit
+from optimist.policies.greedy import Greedy
 from optimist.policies.linucb import LinUCB
+from optimist.policies.thompson import Thompson
 from optimist.policies.ucb import UCB
 from optimist.policies.ucb1 import UCB1
+from optimist.policies.uniform import Uniform
 
-AnyPolicy = UCB | UCB1 | LinUCB
+AnyPolicy = UCB | UCB1 | LinUCB | Thompson | Greedy | ExploreCommit | Uniform
 
 POLICIES: dict[str, type[Policy]] = {policy.model_fields["name"].default: policy for policy in get_args(AnyPolicy)}
 

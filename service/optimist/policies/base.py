@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict
@@ -22,6 +22,7 @@ class Query:
 
     now: float
     size: int
+    ids: list[list[str]]  # of each request's arms
     eligible: Bools  # [requests, arms], or [1, arms] when all have the same choice
     imposed: dict[int, int]  # request → the arm that it gets whatever the policy thinks
     vectors: Floats | None  # see `Linear.predict`
@@ -37,6 +38,7 @@ class Choices:
     gaps: list[float]  # from that arm's mean up to the best eligible one, where the context decides it
     mean: Floats  # [arms], as the first request saw them
     bonus: Floats
+    theta: Floats | None = None  # what a linear policy scored with
 
 
 class Policy(Strict, ABC):
@@ -51,8 +53,9 @@ class Policy(Strict, ABC):
     @abstractmethod
     def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices: ...
 
-    def check(self, reward: RewardSpec) -> None:
-        """Raise `ValueError` if the policy cannot work with such rewards."""
+    def checked(self, reward: RewardSpec, arms: list[str]) -> Self:
+        """The policy as it is stored. Raises `ValueError` if it cannot work with such rewards or arms."""
+        return self
 
     def bonuses(self, evidence: Evidence, now: float) -> Floats | None:
         """Each arm's current bonus in reward units, unless it depends on the request."""
@@ -63,8 +66,19 @@ class Policy(Strict, ABC):
         return None
 
     @property
-    def ridge_penalty(self) -> float:
-        return 1.0
+    def calibrates(self) -> bool:
+        """Whether outliers are damped and a linear model's prior is fitted. A textbook policy takes data as it is."""
+        return False
+
+    @property
+    def uniform_share(self) -> float:
+        """The share of requests that get a uniformly random arm in place of the policy's choice."""
+        return 0.0
+
+    @property
+    def ridge_penalty(self) -> float | None:
+        """λ, if it is fixed."""
+        return None
 
     @property
     def has_intercept(self) -> bool:

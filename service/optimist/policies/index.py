@@ -60,3 +60,19 @@ class IndexPolicy(Policy):
         ladders = np.empty((2, steps, len(evidence.decisions)))
         ladders[0], ladders[1] = self.scores(evidence, now, np.arange(float(steps))[:, None])
         return ladders
+
+
+class TextbookPolicy(IndexPolicy):
+    """Scores on the books' scale, where a bounded reward range is mapped to [0, 1]."""
+
+    def score_unit(self, evidence: Evidence) -> float:
+        low, high = evidence.reward.bounds
+        return high - low if evidence.reward.bounded else 1.0
+
+    def plain_means(self, evidence: Evidence, ahead: Floats) -> Floats:
+        return self.on_scale(evidence, evidence.sums, evidence.observed + ahead * evidence.silence_is_zero)
+
+    def on_scale(self, evidence: Evidence, sums: Floats, observed: Floats) -> Floats:
+        """Each arm's average on that scale, or 0 if it has none."""
+        low = evidence.reward.bounds[0] if evidence.reward.bounded else 0.0
+        return (sums - low * observed) / self.score_unit(evidence) / np.maximum(observed, 1e-100)

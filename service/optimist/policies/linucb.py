@@ -8,9 +8,13 @@ from pydantic import Field, model_validator
 
 from optimist.arrays import Floats
 from optimist.policies.base import Choices, Policy, Query
-from optimist.policies.linear import best_of, draw, while_current
+from optimist.policies.linear import score
+from optimist.policies.selection import best_of
 from optimist.stats.evidence import Evidence
 from optimist.stats.linear import Linear
+
+# The calibrated bonus, in posterior standard deviations.
+WIDTH = 1.5
 
 
 class LinUCB(Policy):
@@ -44,8 +48,8 @@ class LinUCB(Policy):
         return self.alpha is None and self.beta is None
 
     @property
-    def ridge_penalty(self) -> float:
-        return self.lambda_ or 1.0
+    def ridge_penalty(self) -> float | None:
+        return self.lambda_
 
     @property
     def has_intercept(self) -> bool:
@@ -53,12 +57,14 @@ class LinUCB(Policy):
 
     def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
         linear = evidence.linear
-        assert linear is not None
-        assert query.vectors is not None
-        mean, leverage = linear.predict(query.vectors)
-        bonus = self._radius(evidence, linear) * np.sqrt(leverage)
-        chances = best_of(mean + bonus, query.eligible)
-        return while_current(linear, query, draw(chances, query, rng), chances, mean, bonus, leverage)
+        assert linear
+        if self.calibrates:
+            theta, response_rate = evidence.corrected_theta(query.now), evidence.calibration.response_rate
+        else:
+            theta, response_rate = linear.theta(), _open_share(evidence, query.now)
+        scored = score(linear, theta, query, response_rate)
+        bonus = self._radius(evidence, linear) * np.sqrt(scored.leverage)
+        return scored.choices(best_of(scored.mean + bonus, query.eligible), bonus, rng)
 
     def regret_bound(self, evidence: Evidence, arms: int) -> float | None:
         """√(8 t β ln(det Σ / λᵈ)), with the determinants of all arms multiplied."""
@@ -73,6 +79,10 @@ class LinUCB(Policy):
             return self.alpha
         if self.beta:
             noise = np.sqrt(linear.fitted.information() + 2 * math.log(1 / (self.delta or 0.05)))
-            return (self.sigma or 1.0) * noise + math.sqrt(self.ridge_penalty) * (self.theta_norm or 1.0)
-        unexplained = evidence.squares.sum() - np.vdot(linear.theta, linear.b)
-        return 2 * math.sqrt((max(unexplained, 0) + 1) / (evidence.observed.sum() + 1))
+            return (self.sigma or 1.0) * noise + math.sqrt(self.lambda_ or 1.0) * (self.theta_norm or 1.0)
+        return WIDTH * math.sqrt(evidence.calibration.noise)
+
+
+def _open_share(evidence: Evidence, now: float) -> float:
+    """Of the decisions in Σ, the share that is in the mean or may yet be."""
+    return 1.0 if evidence.silence_is_zero else float((evidence.trials(now).sum() + 1) / (evidence.decisions.sum() + 1))

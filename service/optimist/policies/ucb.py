@@ -1,5 +1,6 @@
 """The default policy: optimism whose width comes from the rewards themselves."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -8,21 +9,36 @@ from optimist.arrays import Floats
 from optimist.policies.index import IndexPolicy
 from optimist.stats.evidence import Evidence
 
+# These were chosen by simulation, across rare, common and skewed rewards. `docs/algorithms.md` has the results.
+HORIZON = 30_000  # decisions that an experiment is expected to have still ahead of it
+NEGLECT = 330  # the width grows once an arm has had under about one in this many of the decisions
+LUCK = 1.8  # typical rewards that each arm gets the benefit of the doubt for
+PLENTY = 1_500  # rewards in all, past which that grows
+UNSEEN = 0.15  # the same, times √t, for rewards larger than any seen so far
+
 
 class UCB(IndexPolicy):
-    """Shrinks each mean toward the pooled one, and sizes the bonus by the pooled variance."""
+    """Plays the largest μ̂ᵢ + zᵢ σ / √nᵢ + b / nᵢ, a Bernstein bound in which σ and b are measured, not assumed.
+
+    μ̂ᵢ is shrunk a little toward the pooled mean, and corrected for delay, shared drift and outliers.
+    zᵢ² = 1 + ln(1 + (t + 30,000) / 330 nᵢ), so no arm is given up for good. It has no proven regret bound.
+    """
 
     name: Literal["ucb"] = "ucb"
 
+    @property
+    def calibrates(self) -> bool:
+        return True
+
     def scores(self, evidence: Evidence, now: float, ahead: Floats) -> tuple[Floats, Floats]:
-        total, squares = evidence.sums.sum(), evidence.squares.sum()
-        size = squares / abs(total) if total else 1.0  # of a typical reward
-        count = evidence.observed.sum() + 2
-        pooled = (total + size) / count
-        variance = (squares + size**2) / count - pooled**2
-        prior = max(variance / max(pooled**2, 1e-300), 1.0) if total >= 0 else 1.0
-        observed = evidence.observed + ahead * (evidence.reward.missing == "zero")
-        trials = evidence.decisions + ahead
-        surprise = np.log((evidence.decisions.sum() + len(ahead) + 1) / (trials + 1))
-        mean = (evidence.sums + prior * pooled) / (observed + prior)
-        return mean, 0.7 * np.sqrt(2 * variance * surprise / (trials + prior))
+        mean, _, pooled = evidence.beliefs(now)
+        # A pending decision counts in full here, so slow feedback spreads the traffic.
+        trials = (evidence.decisions + ahead) * evidence.response_rate + pooled.prior
+        total = evidence.observed.sum()
+        squared_width = 1 + np.log1p((total + HORIZON) / NEGLECT / trials)
+        # A price that sells rarely but dearly looks worthless until its first sale.
+        unseen = min(UNSEEN * pooled.size * math.sqrt(total), max(evidence.reward.bounds[1] - pooled.largest, 0))
+        # The more rewards there are to come, the more it pays to be sure.
+        luck = LUCK * max((total + HORIZON) / pooled.rarity / PLENTY, 1) ** 0.3
+        reach = luck * math.sqrt(pooled.variance * pooled.rarity) + unseen * (pooled.mean > 0)
+        return mean, np.sqrt(squared_width * pooled.variance / trials) + reach / trials

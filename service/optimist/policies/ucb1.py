@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from optimist.arrays import Floats
-from optimist.policies.index import IndexPolicy
+from optimist.policies.index import TextbookPolicy
 from optimist.schema.reward import RewardSpec
 from optimist.stats.evidence import Evidence
 
 
-class UCB1(IndexPolicy):
+class UCB1(TextbookPolicy):
     """Each arm once, then the largest μ̂ᵢ + √(2 ln t / nᵢ), with the reward range mapped to [0, 1].
 
     With `horizon` T the bonus is √(2 ln T / nᵢ). With `delta` too it is √(ln(TK/δ) / nᵢ), and all intervals
@@ -29,22 +29,16 @@ class UCB1(IndexPolicy):
             raise ValueError("delta needs a horizon: the number of decisions that the intervals must hold for.")
         return self
 
-    def check(self, reward: RewardSpec) -> None:
+    def checked(self, reward: RewardSpec, arms: list[str]) -> Self:
         if not reward.bounded:
             raise ValueError('reward.range: ucb1 needs both ends. Give them, or use "ucb", which needs neither.')
-
-    def score_unit(self, evidence: Evidence) -> float:
-        low, high = evidence.reward.bounds
-        return high - low
+        return self
 
     def scores(self, evidence: Evidence, now: float, ahead: Floats) -> tuple[Floats, Floats]:
-        low, high = evidence.reward.bounds
-        observed = evidence.observed + ahead * (evidence.reward.missing == "zero")
-        mean = (evidence.sums - low * observed) / (high - low) / np.maximum(observed, 1e-300)
-        trials = evidence.decisions + ahead
+        trials = evidence.trials(now) + ahead
         squared = np.full(trials.shape, np.inf)
-        np.divide(self._confidence(evidence, len(evidence.decisions)), trials, out=squared, where=trials > 0)
-        return mean, np.sqrt(squared)
+        np.divide(self._confidence(evidence, len(evidence.decisions)), trials, out=squared, where=trials > 1e-9)
+        return self.plain_means(evidence, ahead), np.sqrt(squared)
 
     def regret_bound(self, evidence: Evidence, arms: int) -> float:
         total = evidence.decisions.sum()

@@ -30,7 +30,10 @@ class Score(TypedDict):
     )
 )
 class Decision(TypedDict):
-    """`probability` is the true chance that this request got this arm."""
+    """`probability` is the true chance that this request got this arm.
+
+    With `explain`, `drivers` names the features that did most to set this arm's mean apart from the others'.
+    """
 
     decision_id: str | None
     arm: str
@@ -38,6 +41,7 @@ class Decision(TypedDict):
     probability: float
     reason: Reason
     scores: NotRequired[dict[str, Score]]
+    drivers: NotRequired[dict[str, float]]
 
 
 @with_config(examples({"status": "applied"}))

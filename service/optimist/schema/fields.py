@@ -27,7 +27,25 @@ Text = Annotated[str, Field(min_length=1, max_length=limits.TEXT_LENGTH)]
 Seconds = Annotated[float, Field(gt=0, le=limits.DURATION_S)]
 Amount = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
 
-Features = Annotated[
-    list[Annotated[float, Field(ge=-limits.FEATURE_MAGNITUDE, le=limits.FEATURE_MAGNITUDE)]],
+
+def _within(magnitude: float) -> Any:
+    return Field(ge=-magnitude, le=magnitude)
+
+
+_Listed = Annotated[
+    list[Annotated[float, _within(limits.FEATURE_MAGNITUDE)]],
     Field(min_length=1, max_length=limits.DIMENSIONS, fail_fast=True),
 ]
+_Category = Annotated[str, Field(max_length=limits.CATEGORY_LENGTH)]
+_NamedValue = Annotated[
+    Annotated[float, _within(limits.NAMED_MAGNITUDE), MEMBER]
+    | Annotated[_Category, MEMBER]
+    | Annotated[bool, MEMBER]
+    | Annotated[list[_Category], Field(max_length=limits.NAMED_FEATURES, fail_fast=True), MEMBER]
+    | None,
+    Field(union_mode="left_to_right"),
+]
+_Named = Annotated[dict[Text, _NamedValue], Field(max_length=limits.NAMED_FEATURES)]
+
+# A list of numbers, used as given, or an object of named numbers, strings, booleans and string lists.
+Features = Annotated[Annotated[_Listed, MEMBER] | Annotated[_Named, MEMBER], Field(union_mode="left_to_right")]

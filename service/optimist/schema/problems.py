@@ -1,13 +1,23 @@
 """Turns pydantic's findings into one message that names the field and the fix."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from optimist import limits
 from optimist.errors import InvalidRequestError
 from optimist.schema.fields import MEMBER
 
 Problem = Mapping[str, Any]
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+def parsed(model: type[Parsed], content: object) -> Parsed:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
 
 
 def invalid(problems: Sequence[Problem]) -> InvalidRequestError:
@@ -37,7 +47,12 @@ def _advice(problem: Problem) -> str:
         return str(context["error"])
     if kind == "string_pattern_mismatch":
         return "use letters, digits, '_', '-' and '.', and start with a letter, a digit or '_'."
-    if abs(context.get("le", context.get("ge", 0))) == limits.FEATURE_MAGNITUDE:
+    magnitude = abs(context.get("le", context.get("ge", 0)))
+    if magnitude == limits.NAMED_MAGNITUDE:
+        return f"numbers must lie within ±{magnitude:g}."
+    if kind == "float_type" and isinstance(_path(problem)[-1], str) and {"context", "features"} & {*problem["loc"]}:
+        return "a named feature is a number, a string, a boolean, a list of strings or null."
+    if magnitude == limits.FEATURE_MAGNITUDE:
         return (
             f"numbers in a list must lie within ±{limits.FEATURE_MAGNITUDE:,.0f}. "
             "Scale them, or send named features, which take any scale."

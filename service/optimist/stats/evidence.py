@@ -1,53 +1,205 @@
-"""Everything that a policy may base a choice on."""
+"""Everything that a policy may base a choice on. Under `half_life_s`, all of it fades."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 
 from optimist.arrays import Floats, Ints, padded
 from optimist.schema.reward import RewardSpec
+from optimist.stats.calibration import Calibration, Columns, Totals
+from optimist.stats.delays import Delays
+from optimist.stats.drift import baseline
 from optimist.stats.events import Rewards
+from optimist.stats.forgetting import Forgetting
 from optimist.stats.linear import Linear
-from optimist.stats.stored import Stored
+from optimist.stats.sizes import Sizes, Spread
+from optimist.stats.timeline import CAPACITY, Timeline
+from optimist.stored import Stored
+
+
+class Corrected(NamedTuple):
+    """Each arm's totals, with delay and shared drift taken out."""
+
+    observed: Floats  # a pending decision counts by the chance that its reward would have come by now
+    sums: Floats
+
+
+class Beliefs(NamedTuple):
+    """Corrected means, shrunk toward the pooled one."""
+
+    mean: Floats
+    counts: Floats  # the outcomes behind each, the prior's included
+    pooled: Spread
 
 
 class Evidence(Stored):
-    STORED = ("decisions", "heard", "sums", "squares", "linear")
+    STORED = (
+        *("decisions", "heard", "sums", "forgetting", "timeline", "delays", "sizes", "linear", "calibration"),
+        *("_baseline", "_fitted_on"),
+    )
 
-    def __init__(self, reward: RewardSpec, linear: Linear | None) -> None:
+    def __init__(self, reward: RewardSpec) -> None:
         self.reward = reward
-        self.linear = linear
         self.decisions: Floats = np.zeros(0)  # [arms]
         self.heard: Floats = np.zeros(0)
         self.sums: Floats = np.zeros(0)
-        self.squares: Floats = np.zeros(0)
+        self.forgetting = Forgetting()
+        self.timeline = Timeline()
+        self.delays = Delays()
+        self.sizes = Sizes(self.forgetting)
+        self.linear: Linear | None = None
+        self.calibration = Calibration()
+        self._baseline: Floats = np.zeros(CAPACITY)  # by cohort
+        self._fitted_on = 0.0  # how many rewards delay and drift were last fitted on
+        self._theta: Floats | None = None  # set in a fork
+
+    @property
+    def silence_is_zero(self) -> bool:
+        return self.reward.missing == "zero"
 
     @property
     def observed(self) -> Floats:
-        """How many outcomes each arm's mean rests on."""
-        return self.decisions if self.reward.missing == "zero" else self.heard
+        """How many outcomes each arm's plain mean rests on."""
+        return self.decisions if self.silence_is_zero else self.heard
 
-    def fork(self) -> "Evidence":
-        """A copy that can take more decisions without touching this one."""
+    @property
+    def response_rate(self) -> float:
+        """The share of decisions that the means can be expected to rest on."""
+        return 1.0 if self.silence_is_zero else float((self.heard.sum() + 1) / (self.decisions.sum() + 1))
+
+    def trials(self, now: float) -> Floats:
+        """Each arm's decisions that are in its mean, or may yet be."""
+        if self.silence_is_zero:
+            return self.decisions
+        closed = self.timeline.times < now - self.reward.window_s
+        trials: Floats = np.maximum(self.decisions - closed @ (self.timeline.decisions - self.timeline.heard), 0)
+        return trials
+
+    def corrected(self, now: float) -> Corrected:
+        shares, counts = self._outcomes(now)
+        return Corrected(shares @ counts, self.sums - (shares * self._baseline[: len(shares)]) @ counts)
+
+    def beliefs(self, now: float) -> Beliefs:
+        observed, sums = self.corrected(now)
+        pooled = self.sizes.spread(observed.sum())
+        counts = observed + pooled.prior
+        return Beliefs((sums + pooled.prior * pooled.mean) / counts, counts, pooled)
+
+    def corrected_theta(self, now: float) -> Floats:
+        """θ̂, with each reward that is still on its way taken to be its arm's average."""
+        assert self.linear
+        return self.linear.theta(self._expected(now)) if self._theta is None else self._theta
+
+    def fork(self, now: float) -> "Evidence":
+        """A copy that can `assume` decisions without touching this one."""
         fork = copy.copy(self)
         fork.decisions = self.decisions.copy()
-        fork.linear = self.linear and self.linear.fork()
+        if self.linear:
+            fork.linear, fork._theta = self.linear.fork(), self.corrected_theta(now)
         return fork
 
-    def grow(self, arms: int) -> None:
-        self.decisions, self.heard = padded(self.decisions, arms), padded(self.heard, arms)
-        self.sums, self.squares = padded(self.sums, arms), padded(self.squares, arms)
-        if self.linear:
-            self.linear.grow(arms)
-
-    def add_decisions(self, at: float, slots: Ints, vectors: Floats | None) -> None:
-        np.add.at(self.decisions, slots, 1.0)
+    def assume(self, slots: Ints, vectors: Floats | None, *, has_slots: bool = True) -> None:
+        """Count decisions toward exploration."""
+        if has_slots:
+            np.add.at(self.decisions, slots, 1.0)
         if self.linear and vectors is not None:
             self.linear.add_decisions(slots, vectors)
 
-    def add_rewards(self, at: float, rewards: Rewards, vectors: Floats | None) -> None:
-        np.add.at(self.heard, rewards.slots[rewards.first], 1.0)
-        np.add.at(self.sums, rewards.slots, rewards.values - rewards.previous)
-        np.add.at(self.squares, rewards.slots, rewards.values**2 - rewards.previous**2)
+    def grow(self, arms: int) -> None:
+        self.decisions, self.heard, self.sums = (padded(a, arms) for a in (self.decisions, self.heard, self.sums))
+        self.timeline.grow(arms)
+        if self.linear:
+            self.linear.grow(arms)
+            self.timeline.reshape_vectors(self.linear.b.shape, np.arange(self.timeline.vectors.shape[2]))
+
+    def widen(self, places: Ints, dimensions: int) -> None:
+        assert self.linear
+        self.linear.widen(places, dimensions)
+        self.timeline.reshape_vectors(self.linear.b.shape, places)
+        self.calibration.widen(places, dimensions)
+
+    def restart_linear(self, linear: Linear, times: Floats, slots: Ints, vectors: Floats) -> None:
+        """Replace the linear model by an empty one that is given these past decisions."""
+        self.linear, self.calibration = linear, Calibration()
+        linear.grow(len(self.decisions))
+        weights = self.forgetting.weights(times)[:, None]
+        linear.add_decisions(slots, vectors * np.sqrt(weights))
+        self.timeline.reshape_vectors(linear.b.shape, np.arange(0))
+        np.add.at(self.timeline.vectors, (self.timeline.cohorts_of(times), linear.blocks_of(slots)), vectors * weights)
+
+    def advance(self, at: float) -> None:
+        """Let time pass. This comes before anything is added at `at`."""
+        factor = self.forgetting.advance(at)
+        if factor != 1:
+            for totals in (self.decisions, self.heard, self.sums):
+                totals *= factor
+            self._fitted_on *= factor
+            for part in (self.timeline, self.delays, self.sizes, self.linear):
+                if part:
+                    part.fade(factor)
+
+    def add_decisions(self, at: float, slots: Ints, vectors: Floats | None) -> None:
+        if self.timeline.make_room():
+            self._fit(at)
+        self.assume(slots, vectors)
+        cohort = self.timeline.add_decisions(at, np.bincount(slots, minlength=len(self.decisions)).astype(float))
         if self.linear and vectors is not None:
-            self.linear.add_rewards(rewards, vectors)
+            np.add.at(self.timeline.vectors[cohort], self.linear.blocks_of(slots), vectors)
+
+    def add_rewards(self, at: float, rewards: Rewards, vectors: Floats | None) -> None:
+        weights = self.forgetting.weights(rewards.decided_at)
+        heard, sums = weights * rewards.first, weights * (rewards.values - rewards.previous)
+        np.add.at(self.heard, rewards.slots, heard)
+        np.add.at(self.sums, rewards.slots, sums)
+        self.timeline.add_rewards(rewards.decided_at, rewards.slots, heard, sums)
+        self.delays.add(at - rewards.decided_at, heard * (sums != 0))
+        if self.linear and vectors is not None:
+            self.linear.add_rewards(rewards, vectors, weights)
+        if self.heard.sum() > 1.25 * self._fitted_on:
+            self._fit(at)
+
+    def calibrate(self, now: float, columns: Columns, penalty: float | None) -> None:
+        assert self.linear
+        observed, decisions = float(self.corrected(now).observed.sum()), float(self.decisions.sum())
+        spread = self.sizes.spread(observed)
+        pending = decisions - observed if self.silence_is_zero else 0.0
+        squares = self.sizes.squares() + pending * spread.mean**2
+        totals = Totals(spread, decisions, observed, squares, self._expected(now), self.response_rate)
+        self.calibration.fit(self.linear, columns, totals, penalty=penalty)
+
+    def _outcomes(self, now: float) -> tuple[Floats, Floats]:
+        """The share of each cohort whose outcome is known, and the [cohorts, arms] counts that it is a share of."""
+        if self.silence_is_zero:
+            return self.delays.arrived_by(now - self.timeline.times), self.timeline.decisions
+        return np.ones(self.timeline.size), self.timeline.heard
+
+    def _expected(self, now: float) -> Floats | float:
+        assert self.linear
+        shares, counts = self._outcomes(now)
+        settled = int((shares > 0.999).sum())  # older cohorts have the larger shares
+        if settled == len(shares):
+            return 0.0
+        observed, total = shares @ counts, self.sums.sum()
+        pooled = total / (observed.sum() + 1)
+        # An arm's own average is worth trusting from about as many decisions as bring a few rewards.
+        doubt = 3 * (observed.sum() + 1) / (self.heard.sum() + 1)
+        means = pooled if self.linear.shared else ((self.sums + doubt * pooled) / (observed + doubt))[:, None]
+        pending = self.timeline.vectors[settled:]
+        expected: Floats = means * ((1 - shares[settled:]) @ pending.reshape(len(pending), -1)).reshape(
+            pending.shape[1:]
+        )
+        return expected
+
+    def _fit(self, now: float) -> None:
+        timeline = self.timeline
+        self._fitted_on = float(self.heard.sum())
+        if self.silence_is_zero:
+            self.delays.fit(now - timeline.times, timeline.decisions.sum(axis=1))
+        if not self.linear:
+            shares, counts = self._outcomes(now)
+            variance = self.sizes.spread(float((shares @ counts).sum())).variance
+            # In a cohort whose rewards are still coming in, an error in the delays would pass for drift.
+            settled = shares[:, None] > 0.95
+            fitted = baseline(settled * shares[:, None] * counts, settled * timeline.sums, variance)
+            self._baseline = np.pad(fitted, (0, CAPACITY - len(fitted)), "edge")

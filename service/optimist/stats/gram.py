@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from optimist.arrays import Floats, Ints, padded
-from optimist.stats.stored import Stored
+from optimist.stored import Stored
 
 # An update loses digits in proportion to the leverage xᵀΣ⁻¹x that it removes. A block's wear adds that up,
 # plus 1 a row, and past this much its inverse is rebuilt from Σ.
@@ -40,6 +40,20 @@ class Gram(Stored):
         self.wear = padded(self.wear, blocks)
         self.inverse[known:] = np.diag(1 / self.penalty)
 
+    def widen(self, places: Ints, penalty: Floats) -> None:
+        """Add dimensions that every row so far had 0 in. The old ones move to `places`."""
+        old = (slice(None), places[:, None], places)
+        penalty = penalty.copy()
+        penalty[places] = self.penalty
+        wider = Gram(len(self.wear), penalty)
+        wider.outer[old], wider.inverse[old] = self.outer, self.inverse
+        self.penalty, self.outer, self.inverse = penalty, wider.outer, wider.inverse
+
+    def fade(self, factor: float) -> None:
+        """Only the evidence fades, and Λ stays. A feature that is never seen again thus returns to its prior."""
+        self.outer *= factor
+        self.set_penalty(self.penalty)
+
     def set_penalty(self, penalty: Floats) -> None:
         self.penalty = penalty
         self._rebuild(np.arange(len(self.wear)))
@@ -58,6 +72,11 @@ class Gram(Stored):
         products: Floats = np.vecdot(vectors @ self.inverse, vectors).T
         return np.maximum(products, 0)
 
+    def inverse_root(self) -> Floats:
+        """A matrix R with RRᵀ = Σ⁻¹, for the first block."""
+        root: Floats = self.inverse[0] @ np.linalg.cholesky(self._guarded_sigma(np.zeros(1, np.intp))[0])
+        return root
+
     def information(self) -> Floats:
         """ln(det Σ / det Λ) for each block."""
         gain: Floats = -np.linalg.slogdet(self.inverse).logabsdet - np.log(self.penalty).sum()
@@ -74,11 +93,14 @@ class Gram(Stored):
             blocks, projected, inner = blocks[~worn], projected[~worn], inner[~worn]
         self.inverse[blocks] -= projected.mT @ (np.linalg.inv(inner) @ projected)
 
-    def _rebuild(self, blocks: Ints) -> None:
+    def _guarded_sigma(self, blocks: Ints) -> Floats:
         sigma = self.outer[blocks]
         diagonal = np.einsum("kii->ki", sigma)  # a view
         diagonal += np.maximum(self.penalty, diagonal / MOST_CONDITION)
-        inverse = np.linalg.inv(sigma)
+        return sigma
+
+    def _rebuild(self, blocks: Ints) -> None:
+        inverse = np.linalg.inv(self._guarded_sigma(blocks))
         self.inverse[blocks] = (inverse + inverse.mT) / 2
         self.wear[blocks] = 0
 

@@ -7,11 +7,11 @@ import numpy as np
 from optimist.arrays import Floats, Ints, padded
 from optimist.stats.events import Rewards
 from optimist.stats.gram import Gram
-from optimist.stats.stored import Stored
+from optimist.stored import Stored
 
 
 class Linear(Stored):
-    STORED = ("seen", "heard", "b")
+    STORED = ("seen", "heard", "b", "centre")
 
     def __init__(self, *, shared: bool, dimensions: int, penalty: float, silence_is_zero: bool) -> None:
         blocks = 1 if shared else 0
@@ -20,16 +20,21 @@ class Linear(Stored):
         self.seen = Gram(blocks, np.full(dimensions, penalty))
         # Where silence is not zero, the mean needs a Σ of the rewarded decisions alone.
         self.heard = None if silence_is_zero else self.seen.fork()
-        self.b: Floats = np.zeros((blocks, dimensions))
+        self.b: Floats = np.zeros((blocks, dimensions))  # Σ r·x
+        self.centre: Floats = np.zeros(dimensions)  # what the penalty pulls every block's θ toward
 
     @property
     def fitted(self) -> Gram:
-        """The Σ that θ̂ = Σ⁻¹b is solved with."""
+        """The Σ that θ̂ is solved with."""
         return self.heard or self.seen
 
     @property
-    def theta(self) -> Floats:
-        theta: Floats = np.matvec(self.fitted.inverse, self.b)
+    def pulled_b(self) -> Floats:
+        return self.b + self.fitted.penalty * self.centre
+
+    def theta(self, expected: Floats | float = 0.0) -> Floats:
+        """θ̂ for each block. `expected` is what the rewards that are still on their way should add to b."""
+        theta: Floats = np.matvec(self.fitted.inverse, self.pulled_b + expected)
         return theta
 
     def fork(self) -> "Linear":
@@ -44,9 +49,26 @@ class Linear(Stored):
             for gram in self._grams():
                 gram.grow(arms)
 
-    def set_penalty(self, penalty: float) -> None:
+    def widen(self, places: Ints, dimensions: int) -> None:
+        """Add dimensions, under a typical penalty. The old ones move to `places`."""
+        b, centre = np.zeros((len(self.b), dimensions)), np.zeros(dimensions)
+        b[:, places], centre[places] = self.b, self.centre
+        self.b, self.centre = b, centre
         for gram in self._grams():
-            gram.set_penalty(np.full(self.b.shape[1], penalty))
+            gram.widen(places, np.full(dimensions, np.median(gram.penalty) if len(places) else 1.0))
+
+    def fade(self, factor: float) -> None:
+        self.b *= factor
+        for gram in self._grams():
+            gram.fade(factor)
+
+    def set_prior(self, penalty: Floats | float, centre: Floats | float = 0.0, response_rate: float = 1.0) -> None:
+        """Where only a share of decisions is ever rewarded, each counts for that much in `seen`."""
+        ones = np.ones(self.b.shape[1])
+        self.centre = centre * ones
+        self.seen.set_penalty(penalty * ones / response_rate)
+        if self.heard:
+            self.heard.set_penalty(penalty * ones)
 
     def blocks_of(self, slots: Ints) -> Ints:
         return np.zeros_like(slots) if self.shared else slots
@@ -54,20 +76,20 @@ class Linear(Stored):
     def add_decisions(self, slots: Ints, vectors: Floats) -> None:
         self.seen.add(self.blocks_of(slots), vectors)
 
-    def add_rewards(self, rewards: Rewards, vectors: Floats) -> None:
-        blocks = self.blocks_of(rewards.slots)
-        np.add.at(self.b, blocks, vectors * (rewards.values - rewards.previous)[:, None])
+    def add_rewards(self, rewards: Rewards, vectors: Floats, weights: Floats) -> None:
+        blocks, first = self.blocks_of(rewards.slots), rewards.first
+        np.add.at(self.b, blocks, vectors * (weights * (rewards.values - rewards.previous))[:, None])
         if self.heard:
-            self.heard.add(blocks[rewards.first], vectors[rewards.first])
+            self.heard.add(blocks[first], vectors[first] * np.sqrt(weights[first, None]))
 
-    def predict(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """θ̂·x and xᵀΣ⁻¹x, each as [requests, arms].
+    def predict(self, theta: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+        """θ·x and xᵀΣ⁻¹x, each as [requests, arms].
 
         `vectors` is [requests, d] for a model per arm, and [requests, arms, d] for a shared one.
         """
         rows = vectors.reshape(-1, vectors.shape[-1])
         shape = (len(vectors), -1)
-        return (rows @ self.theta.T).reshape(shape), self.seen.leverage(rows).reshape(shape)
+        return (rows @ theta.T).reshape(shape), self.seen.leverage(rows).reshape(shape)
 
     def _grams(self) -> list[Gram]:
         return [self.seen, self.heard] if self.heard else [self.seen]

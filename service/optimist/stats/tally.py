@@ -4,7 +4,7 @@ import numpy as np
 
 from optimist.arrays import Floats, padded
 from optimist.stats.events import Decisions, Rewards
-from optimist.stats.stored import Stored
+from optimist.stored import Stored
 
 
 class Tally(Stored):

@@ -107,7 +107,7 @@ def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records]:
 def fold(model: Model, at: int, frame: bytes) -> None:
     """Apply the frame that was logged at `at`."""
     if is_definition(frame):
-        model.define(Definition.model_validate_json(frame[1:]))
+        model.define(at / MICROSECONDS, Definition.model_validate_json(frame[1:]))
         return
     _, end, reward_count = HEADER.unpack_from(frame)
     if end > HEADER.size:

@@ -21,7 +21,7 @@ def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
     fields = {b"format": b"%d" % FORMAT, b"definition": model.definition.model_dump_json().encode()}
     if revision is not None:
         fields[b"revision"] = b"%d" % revision
-    for name, array in model.snapshot().items():
+    for name, array in model.dump().items():
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
         fields[f"{name}.npy".encode()] = buffer.getvalue()

@@ -1,0 +1,114 @@
+"""Lets the data choose a linear model's penalties, and what its arms have in common.
+
+The prior is θₖ = centre + an arm's own part, both Gaussian, with one variance for each feature at each level.
+The variances are fitted by MacKay's fixed point for the marginal likelihood (Bayesian Interpolation, 1992).
+A feature that does not matter gets a heavy penalty, and soon costs no exploration.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optimist.arrays import Floats, Ints
+from optimist.stats.linear import Linear
+from optimist.stats.sizes import Spread
+from optimist.stored import Stored
+
+# Before any evidence, features are expected to explain this much, next to the noise, at a rate of one half.
+# For rarer rewards it is less: (4 / rarity)^1.5 times as much.
+FIRST_GUESS = 1.0
+# How many coefficients' worth of evidence it takes to move the variance of all features, and of one.
+LEVEL_INERTIA = 4.0
+FEATURE_INERTIA = 0.7
+# How many outcomes it takes to move the noise away from the variance of all rewards.
+NOISE_INERTIA = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """What is known about a model's dimensions."""
+
+    features: Ints  # which feature each belongs to
+    rescaled: bool  # whether they come in arbitrary units
+    intercept: bool  # whether the first is the constant 1
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    spread: Spread
+    decisions: float
+    observed: float  # outcomes, counting a pending decision by the chance that its reward would be in
+    squares: float  # Σr²
+    expected: Floats | float  # see `Linear.theta`
+    response_rate: float
+
+
+class Calibration(Stored):
+    STORED = ("noise", "response_rate", "_common")
+
+    def __init__(self) -> None:
+        self.noise = 1.0  # the variance of a reward around its prediction
+        self.response_rate = 1.0  # the share of decisions that the means will come to rest on
+        self._common: Floats = np.zeros(0)  # the penalty on the centre
+
+    def widen(self, places: Ints, dimensions: int) -> None:
+        if len(self._common):
+            old, self._common = self._common, np.full(dimensions, np.median(self._common))
+            self._common[places] = old
+
+    def fit(self, linear: Linear, columns: Columns, totals: Totals, *, penalty: float | None) -> None:
+        """One step toward the best penalties, unless `penalty` fixes them."""
+        gram, b = linear.fitted, linear.b + totals.expected
+        self.response_rate = totals.response_rate
+        if penalty is not None:
+            self._fit_noise(gram.outer, b, linear.theta(totals.expected), _freedom(linear), totals)
+            linear.set_prior(penalty, 0.0, totals.response_rate)
+            return
+
+        squares = np.einsum("kii->i", linear.seen.outer) / max(totals.decisions, 1e-9)
+        scales = np.where(squares > 1e-30, squares, 1.0) if columns.rescaled else np.ones(len(squares))
+        guess = FIRST_GUESS * (4 / totals.spread.rarity) ** 1.5 / max((squares / scales).sum(), 1.0)
+        base = np.zeros(len(scales))
+        base[:1] = totals.spread.mean * columns.intercept
+        if len(self._common) != len(scales):
+            self._common = scales / guess
+            linear.set_prior(scales / guess, base, totals.response_rate)
+
+        centre, centre_variance = self._centre(linear, b, base)
+        theta = np.matvec(gram.inverse, b + gram.penalty * centre)
+        # How many of each dimension's coefficients the data has determined, as opposed to the prior.
+        free = np.eye(len(scales)) - gram.inverse * gram.penalty
+        variance = np.einsum("kii->ki", gram.inverse) + np.vecdot(free @ centre_variance, free)
+        own_freedom = (1 - gram.penalty * variance).sum(axis=0).clip(0)
+        common_freedom = (1 - self._common * centre_variance.diagonal()).clip(0) * (not linear.shared)
+        self._fit_noise(gram.outer, b, theta, own_freedom.sum() + common_freedom.sum(), totals)
+
+        def penalties(squared: Floats, freedom: Floats) -> Floats:
+            sizes = np.bincount(columns.features, squared * scales / self.noise)
+            counts = np.bincount(columns.features, freedom)
+            level = (LEVEL_INERTIA * guess + sizes.sum()) / (LEVEL_INERTIA + counts.sum())
+            variances = (FEATURE_INERTIA * level + sizes) / (FEATURE_INERTIA + counts)
+            fitted: Floats = scales / np.minimum(variances, 1e6)[columns.features]
+            return fitted
+
+        self._common = penalties((centre - base) ** 2, common_freedom)
+        linear.set_prior(penalties(((theta - centre) ** 2).sum(axis=0), own_freedom), centre, totals.response_rate)
+        linear.centre = self._centre(linear, b, base)[0]
+
+    def _centre(self, linear: Linear, b: Floats, base: Floats) -> tuple[Floats, Floats]:
+        """The posterior mean of what all arms share, and its covariance in units of the noise."""
+        if linear.shared:
+            return base, np.zeros((len(base), len(base)))
+        penalty, inverse = linear.fitted.penalty, linear.fitted.inverse
+        precision = np.diag(self._common + len(b) * penalty) - penalty[:, None] * inverse.sum(axis=0) * penalty
+        covariance = np.linalg.inv(precision)
+        return covariance @ (self._common * base + penalty * np.matvec(inverse, b).sum(axis=0)), covariance
+
+    def _fit_noise(self, outer: Floats, b: Floats, theta: Floats, freedom: float, totals: Totals) -> None:
+        residual = max(totals.squares - float(np.vdot(theta, 2 * b - np.matvec(outer, theta))), 0.0)
+        spare = max(totals.observed - freedom, 0.0)
+        self.noise = (residual + NOISE_INERTIA * totals.spread.variance) / (spare + NOISE_INERTIA)
+
+
+def _freedom(linear: Linear) -> float:
+    return float((1 - linear.fitted.penalty * np.einsum("kii->ki", linear.fitted.inverse)).sum())

@@ -1,0 +1,40 @@
+"""How long rewards take, learned from those that have come.
+
+Counting only the delays seen so far would make them look short, since the long ones have yet to end.
+So each band of delay is measured against the decisions that are old enough to have passed through it.
+"""
+
+import numpy as np
+
+from optimist.arrays import Floats
+from optimist.stored import Stored
+
+EDGES = np.concatenate([[0], 1e-3 * 2 ** (np.arange(78) / 2)])  # seconds: from a millisecond to over ten years
+_WIDTHS = np.diff(EDGES)
+
+
+class Delays(Stored):
+    STORED = ("_counts", "_arrived")
+
+    def __init__(self) -> None:
+        self._counts: Floats = np.zeros(len(_WIDTHS))
+        self._arrived: Floats = np.ones(len(EDGES))  # until a first reward, silence is taken at its word
+
+    def add(self, delays: Floats, weights: Floats) -> None:
+        np.add.at(self._counts, EDGES[1:-1].searchsorted(delays), weights)
+
+    def fade(self, factor: float) -> None:
+        self._counts *= factor
+
+    def fit(self, ages: Floats, sizes: Floats) -> None:
+        """Refresh the estimate, given the age and size of every cohort of decisions."""
+        rewards = self._counts.sum()
+        if rewards > 1e-9:
+            exposed = sizes @ np.clip((ages[:, None] - EDGES[:-1]) / _WIDTHS, 0, 1)
+            # One reward in a band that few decisions have reached says little, so each starts with some silence.
+            rates = self._counts / (exposed + sizes.sum() / (rewards + 10))
+            self._arrived = np.concatenate([[0], rates.cumsum() / rates.sum()])
+
+    def arrived_by(self, ages: Floats) -> Floats:
+        """The chance that a reward has come by this age, given that it comes at all."""
+        return np.interp(ages, EDGES, self._arrived)

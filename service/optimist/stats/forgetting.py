@@ -1,0 +1,49 @@
+"""How much old evidence still counts, under `half_life_s`."""
+
+import numpy as np
+
+from optimist.arrays import Floats
+from optimist.stored import Stored
+
+# Evidence fades in steps, because each one makes a linear model rebuild its inverse.
+STEPS_A_HALF_LIFE = 16
+
+
+class Forgetting(Stored):
+    STORED = ("_eras", "_step")
+
+    def __init__(self) -> None:
+        # (since when, steps before then, steps a second). A reward must weigh what its decision does,
+        # even if the half-life was changed in between.
+        self._eras: list[tuple[float, float, float]] = []
+        self._step = 0.0
+
+    @property
+    def fades(self) -> bool:
+        return bool(self._eras)
+
+    def set_half_life(self, at: float, seconds: float | None) -> None:
+        pace = STEPS_A_HALF_LIFE / seconds if seconds else 0.0
+        if pace != (self._eras[-1][2] if self._eras else 0.0):
+            self._eras.append((at, float(self._steps(np.array(at))) if self._eras else 0.0, pace))
+
+    def advance(self, at: float) -> float:
+        """Move on to `at`, and return the factor by which all evidence fades."""
+        if not self._eras:
+            return 1.0
+        since, before, pace = self._eras[-1]
+        previous, self._step = self._step, (before + pace * (at - since)) // 1
+        return float(0.5 ** ((self._step - previous) / STEPS_A_HALF_LIFE))
+
+    def weights(self, decided_at: Floats) -> Floats:
+        """What decisions made at these times weigh now."""
+        if not self._eras:
+            return np.ones(len(decided_at))
+        weights: Floats = 0.5 ** ((self._step - self._steps(decided_at) // 1) / STEPS_A_HALF_LIFE)
+        return weights
+
+    def _steps(self, times: Floats) -> Floats:
+        since, before, pace = np.array(self._eras).T
+        era = np.maximum(since.searchsorted(times, "right") - 1, 0)
+        steps: Floats = before[era] + pace[era] * np.maximum(times - since[era], 0)
+        return steps
