@@ -5,6 +5,8 @@ import gzip
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 
 def headline_tests(path: Path) -> list[list[float]]:
     """The click rate of each arm of each test, from a CSV with `test`, `impressions` and `clicks`."""
@@ -19,6 +21,18 @@ def labelled_rows(path: Path) -> tuple[list[dict[str, float | str]], list[str]]:
     rows = _rows(path)
     labels = [row.pop("label") for row in rows]
     return [{name: _number_or_text(value) for name, value in row.items()} for row in rows], labels
+
+
+def as_lists(rows: list[dict[str, float | str]], *, scaled: bool) -> list[list[float]]:
+    """For learners that need numbers: one-hot text and, if `scaled`, standardised numbers and a constant."""
+    columns = [np.ones((len(rows), 1))] if scaled else []
+    for name in rows[0]:
+        values = np.array([row[name] for row in rows])[:, None]
+        if values.dtype.kind != "f":
+            columns.append(values == np.unique(values))
+        else:
+            columns.append((values - values.mean()) / (values.std() or 1) if scaled else values)
+    return np.hstack(columns).astype(float).tolist()
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

@@ -47,7 +47,7 @@ def classes(path: Path, rounds: int = 10_000, shuffles: int = 5) -> None:
             caller = Caller(service.http, f"replay-{seed}").put(arms=sorted(set(labels)), policy="linucb")
             mistakes.append(0)
             for row in track(np.random.default_rng(seed).permutation(len(rows))[:rounds], "", transient=True):
-                decision = caller.choose(context=list(rows[row].values()))
+                decision = caller.choose(context=rows[row])
                 if decision["arm"] == labels[row]:
                     caller.reward(decision)
                 else:

@@ -1,9 +1,12 @@
 """One real Redis and two replicas, shared by the tests that do not break them."""
 
 import itertools
+import os
 
 import pytest
 from hypothesis import settings
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the service, and before numpy is imported
 
 from loadtests.caller import Caller
 from loadtests.servers import RedisServer, Service

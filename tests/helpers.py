@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,3 +59,12 @@ def samples(service, name, **labels):
 
 def total(service, name, **labels):
     return sum(sample.value for sample in samples(service, name, **labels))
+
+
+def command(*arguments, fails=False, **environment):
+    """Run `optimist`, which must end as expected and never with a traceback."""
+    words = [sys.executable, "-m", "optimist", *map(str, arguments)]
+    run = subprocess.run(words, env=os.environ | environment, capture_output=True, text=True, timeout=120, input="")
+    assert (run.returncode != 0) == fails, run.stdout + run.stderr
+    assert "Traceback" not in run.stderr, run.stderr
+    return run

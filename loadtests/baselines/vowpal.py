@@ -9,7 +9,8 @@ from vowpalwabbit import Workspace
 from loadtests.baselines import ARMS
 from loadtests.baselines.bare import serving
 
-LEARNER = Workspace("--cb_explore_adf --squarecb --quadratic ca --quiet")
+OPTIONS = "--cb_explore_adf --squarecb --quadratic ca --quiet"
+LEARNER = Workspace(OPTIONS)
 ARM_LINES = [f"|a arm{arm}" for arm in range(ARMS)]
 open_decisions: dict[int, tuple[str, int]] = {}
 numbers = itertools.count()

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -8,14 +7,11 @@ from redis import Redis
 
 from loadtests.caller import Caller
 from loadtests.servers import ROOT, RedisServer, Service, free_port, wait_for
+from tests.helpers import command
 
 
 def failed_start(*options, **environment):
-    command = [sys.executable, "-m", "optimist", "serve", "--port", str(free_port()), *options]
-    run = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=30)
-    assert run.returncode == 1
-    assert "Traceback" not in run.stderr
-    return run.stderr
+    return command("serve", "--port", free_port(), *options, fails=True, **environment).stderr
 
 
 def redis_of(service):
@@ -95,8 +91,7 @@ def test_a_redis_password_reaches_no_log_or_error(tmp_path):
 
 
 def test_the_demo_moves_traffic_to_the_best_headline():
-    command = [sys.executable, "-m", "optimist", "demo", "--visitors", "20000", "--rate", "100000"]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    output = command("demo", "--visitors", 20_000, "--rate", 100_000).stdout
     best = next(line for line in output.splitlines() if "How we did it" in line)
     assert int(best.split()[6].replace(",", "")) > 10_000
 
@@ -104,8 +99,8 @@ def test_the_demo_moves_traffic_to_the_best_headline():
 def test_locust_needs_only_a_host(own_redis):
     with Service(redis_url=own_redis.url) as service:
         options = ["--headless", "--host", service.url, "--run-time", "2s", "--only-summary"]
-        command = [sys.executable, "-m", "locust", "-f", str(ROOT / "loadtests/locustfile.py"), *options]
-        run = subprocess.run(command, capture_output=True, text=True)
+        locust = [sys.executable, "-m", "locust", "-f", str(ROOT / "loadtests/locustfile.py"), *options]
+        run = subprocess.run(locust, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
         for name in ("locust-plain", "locust-contextual"):
             assert sum(arm["rewards"] for arm in Caller(service.http, name).get()["arms"].values()) > 0

@@ -4,9 +4,9 @@ import os
 
 import typer
 
-from optimist.cli import demo, serve
+from optimist.cli import demo, serve, simulate
 from optimist.cli.output import fail
-from optimist.errors import OptimistError, StartupError
+from optimist.errors import InputError, OptimistError, StartupError
 
 # A traceback with its local variables could show a key.
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(demo.demo)
+app.command()(simulate.simulate)
 
 
 def main() -> None:
@@ -25,5 +26,5 @@ def main() -> None:
         os.environ.setdefault(variable, "1")
     try:
         app(prog_name="optimist")
-    except (StartupError, OptimistError) as error:
+    except (InputError, StartupError, OptimistError) as error:
         fail(str(error))

@@ -1,14 +1,43 @@
 """The terminal. Markup is off, so users' text is shown as it is."""
 
+import json
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
+from rich import box
 from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
 
-out = Console(markup=False, highlight=False, emoji=False)
+out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
 def fail(message: str) -> NoReturn:
     err.print(f"Error: {message}", style="red")
     sys.exit(1)
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def table(*texts: str, numbers: Sequence[str] = ()) -> Table:
+    columns = [Column(title, overflow="fold") for title in texts] + [
+        Column(title, justify="right") for title in numbers
+    ]
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def number(value: float | None, style: str = ",.4g") -> str:
+    return "–" if value is None else format(value, style)
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[..., None]]:
+    """Yields a function that adds one step, or with an argument sets how much is done. It draws on stderr."""
+    with Progress(console=err, transient=err.is_terminal) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done=None: bar.advance(task) if done is None else bar.update(task, completed=done)

@@ -1,0 +1,31 @@
+"""A classification data set, read from a CSV, as a bandit problem."""
+
+from pathlib import Path
+
+from optimist import limits
+from optimist.analysis.problems import Labelled
+from optimist.analysis.table import Table
+from optimist.errors import InputError
+from optimist.schema.fields import Features
+
+
+def read_labelled(path: Path, label: str) -> Labelled:
+    """Every column but `label` becomes a named feature."""
+    contexts: list[Features] = []
+    labels: list[str] = []
+    spellings: dict[object, str] = {}
+    with Table(path, [label]) as table:
+        target = table.find(label)
+        assert target is not None
+        features = {name: place for place, name in enumerate(table.columns) if place != target}
+        if len(features) > limits.NAMED_FEATURES:
+            raise table.error(f"it has {len(features):,} features, and the limit is {limits.NAMED_FEATURES}.")
+        for row in table:
+            if not row[target]:
+                raise table.error(f"{label} is empty.")
+            labels.append(spellings.setdefault(row[target].casefold(), row[target][: limits.TEXT_LENGTH]))
+            values = {name: table.value(row, place) for name, place in features.items()}
+            contexts.append({name: v.casefold() if isinstance(v, str) else v for name, v in values.items()})
+    if not 2 <= len(spellings) <= limits.ARMS:
+        raise InputError(f"{path}: {label} needs 2 to {limits.ARMS:,} different values, but has {len(spellings):,}.")
+    return Labelled(contexts, labels)

@@ -1,0 +1,41 @@
+"""An experiment in memory, with a clock that its caller sets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from optimist.experiment.ask import Ask, ask_for, awaits_shape, shaped_by
+from optimist.experiment.config import Config
+from optimist.experiment.decide import Decider, Pick
+from optimist.experiment.definition import Definition
+from optimist.experiment.model import Model
+from optimist.schema.requests import ChooseRequest
+from optimist.stats.events import Decisions, Rewards
+
+PLAIN = ChooseRequest(experiment="local")
+
+
+class LocalExperiment:
+    def __init__(self, config: Config, rng: np.random.Generator) -> None:
+        self.model = Model(Definition.first(config))
+        self._rng = rng
+
+    def asks(self, requests: Sequence[ChooseRequest]) -> list[Ask]:
+        if awaits_shape(self.model) and (shaped := shaped_by(self.model.definition, requests[0])):
+            self.model.define(0.0, shaped)
+        return [ask_for(self.model, request) for request in requests]
+
+    def decide(self, now: float, asks: list[Ask]) -> list[Pick]:
+        """Nothing counts until it is recorded."""
+        return Decider(self.model, now, self._rng).decide(asks)
+
+    def record(self, now: float, picks: Sequence[Pick]) -> None:
+        """Each call needs a later time than the last."""
+        slots, bonus, gap = zip(*((pick.arm, pick.bonus, pick.gap) for pick in picks), strict=True)
+        decisions = Decisions(np.array(slots), np.array(bonus), np.array(gap), [pick.payload for pick in picks])
+        self.model.add_decisions(now, decisions)
+
+    def reward(self, now: float, rewards: Sequence[tuple[Pick, float, float]]) -> None:
+        """Each is a pick, when it was recorded, and what it earned."""
+        rows = [(pick.arm, value, 0.0, True, decided_at, pick.payload) for pick, decided_at, value in rewards]
+        self.model.add_rewards(now, Rewards.of_rows(rows))

@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+import json
+from contextlib import suppress
+from typing import Annotated, Any
+
+from typer import Option
+
+from optimist.errors import InputError
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+
+POLICY_HELP = "A name, or name:key=value,key=value, or JSON. Repeat it to compare several."
+
+
+def parse_policy(text: str) -> dict[str, Any]:
+    """
+    >>> parse_policy("linucb:alpha=0.5,intercept=true")
+    {'name': 'linucb', 'alpha': 0.5, 'intercept': True}
+    """
+    if text.lstrip().startswith("{"):
+        try:
+            return dict(json.loads(text))
+        except ValueError as error:
+            raise InputError(f"--policy: {text} is not JSON: {error}.") from None
+    name, _, parameters = text.partition(":")
+    policy: dict[str, Any] = {"name": name}
+    for parameter in filter(None, parameters.split(",")):
+        key, _, policy[key] = parameter.partition("=")
+        with suppress(ValueError):
+            policy[key] = json.loads(policy[key])
+    return policy
+
+
+def parse_policies(texts: list[str]) -> dict[str, dict[str, Any]]:
+    """By the text that named each. Bare names may share one option, with commas between them."""
+    each = [part.strip() for text in texts for part in ([text] if set(text) & set(":{") else text.split(","))]
+    return {text: parse_policy(text) for text in each}
