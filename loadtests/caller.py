@@ -22,6 +22,9 @@ class Caller:
     def try_put(self, **config) -> httpx.Response:
         return self.http.put(self.path, json=config)
 
+    def patch(self, **change) -> dict:
+        return ok(self.http.patch(self.path, json=change))
+
     def get(self, part: str = "") -> dict:
         return ok(self.http.get(self.path + part))
 

@@ -114,11 +114,16 @@ class RedisServer(Server):
 
 
 class Service(Server):
-    """`optimist serve`. Keyword arguments become its variables."""
+    """`optimist serve`. Keyword arguments become its variables.
+
+    A busy machine must not turn an exact count into fallbacks, so the deadline is long unless it is given.
+    """
 
     def __init__(self, *options: str, port: int | None = None, **settings: object) -> None:
         port = port or free_port()
-        environment = {f"OPTIMIST_{name.upper()}": str(value) for name, value in settings.items()}
+        environment = {
+            f"OPTIMIST_{name.upper()}": str(value) for name, value in ({"deadline_ms": 20_000} | settings).items()
+        }
         super().__init__([sys.executable, "-m", "optimist", "serve", "--port", str(port), *options], port, environment)
         self.url = f"http://127.0.0.1:{port}"
         key = str(settings.get("admin_key", "")).split(",")[0]

@@ -55,6 +55,10 @@ class WindowClosedError(OptimistError):
     status, code = 410, "window_closed"
 
 
+class VersionMismatchError(OptimistError):
+    status, code = 412, "version_mismatch"
+
+
 class TooLargeError(OptimistError):
     status, code = 413, "too_large"
 

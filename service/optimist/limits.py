@@ -10,6 +10,7 @@ VALUE_BYTES = 16_384  # an arm's `value`, as JSON
 
 ARMS = 1_000
 ARMS_EVER = 4_000  # dropped arms keep their statistics, so they count too
+TOP = 100
 ACTIONS = 1_000
 COUNTED_ACTIONS = 100  # action ids with totals, and so metric labels, of their own
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-ROUTES = ("choose", "reward", "choose_batch", "reward_batch", "other")
-STATUSES = (401, 403, 404, 405, 409, 410, 412, 413, 422, 429, 500, 503)
+ROUTES = ("choose", "reward", "expose", "choose_batch", "reward_batch", "expose_batch", "ofrep", "ofrep_bulk", "other")
+STATUSES = (400, 401, 403, 404, 405, 409, 410, 412, 413, 422, 429, 500, 503)
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
@@ -45,6 +45,7 @@ class Vitals:
         self._free = cells
         self.latency = {route: self._histogram(_SECONDS) for route in ROUTES}
         self.errors = {(route, status): Counter(self._take(1)) for route in ROUTES for status in STATUSES}
+        self.fallbacks = Counter(self._take(1))
         self.batch_size = self._histogram(_SIZES)
         self.model_lag = self._histogram((0.0, *_SECONDS))
 

@@ -7,7 +7,7 @@ from loadtests.servers import Service
 # Much that fits the schema is rightly refused, such as a default arm that is not among the arms.
 SETTINGS = """
 [checks.positive_data_acceptance]
-expected-statuses = ["2xx", 404, 409, 410, 412, 422]
+expected-statuses = ["2xx", 400, 404, 409, 410, 412, 422]
 """
 
 

@@ -38,7 +38,7 @@ class Worker:
         async def lifespan(app: FastAPI) -> AsyncIterator[None]:
             assert self.settings.redis_url
             store = Store(connect(self.settings.redis_url.get_secret_value()))
-            front.engine = app.state.engine = Engine(store, vitals)
+            front.engine = app.state.engine = Engine(store, vitals, self.settings.deadline_ms / 1000)
             housekeeping = asyncio.create_task(Housekeeper(front.engine).run())
             _stop_with_parent()
             _calm_collector()
@@ -61,6 +61,7 @@ class Worker:
         app.state.runtime = self.runtime
         app.include_router(hot.documented(), dependencies=keys)
         app.include_router(experiments.router, dependencies=keys)
+        app.include_router(experiments.units, dependencies=keys)
         app.include_router(monitoring.guarded, dependencies=keys)
         app.include_router(monitoring.probes)
         front = Front(app, Access(self.settings), vitals)

@@ -21,6 +21,7 @@ _MEANINGS = {
     404: "No such experiment or decision.",
     409: "That does not fit the experiment as it stands. The message says what to do.",
     410: "The reward window has closed.",
+    412: "The experiment is no longer at the version in `If-Match`.",
     413: "The body is too large.",
     422: "The request is not valid. The message names the field and the fix, and nothing has changed.",
     429: "Too many requests are waiting. Try again after `Retry-After` seconds.",

@@ -3,13 +3,19 @@
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from optimist.api.dependencies import NameInPath, TheEngine
+from optimist.api.dependencies import NameInPath, TheEngine, Version
 from optimist.api.documentation import failures
 from optimist.engine import admin
 from optimist.experiment.config import Config
+from optimist.experiment.control import Change
 from optimist.experiment.summary import LinearStatistics, Summary
 
 router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures())
+units = APIRouter(tags=["Units"], responses=failures(404))
+
+
+class Erased(BaseModel):
+    experiments: list[str] = Field(description="Those that knew the unit.")
 
 
 class Listing(BaseModel):
@@ -28,18 +34,48 @@ async def list_experiments(engine: TheEngine) -> Listing:
     return listing
 
 
-@router.put("/{name}", responses={201: {"model": Summary, "description": "Created."}, **failures(404, 409, 413)})
-async def put_experiment(name: NameInPath, config: Config, engine: TheEngine, response: Response) -> Summary:
-    """Creates or updates an experiment, and is safe to repeat on every deploy. It never resets statistics."""
-    if await admin.put(engine, name, config):
+@router.put("/{name}", responses={201: {"model": Summary, "description": "Created."}, **failures(404, 409, 412, 413)})
+async def put_experiment(
+    name: NameInPath, config: Config, version: Version, engine: TheEngine, response: Response
+) -> Summary:
+    """Creates or updates an experiment, and is safe to repeat on every deploy.
+
+    It never resets statistics, and leaves a pause or a pin alone unless it names that field.
+    """
+    if (await admin.put(engine, name, config, version, dry_run=False))[1]:
         response.status_code = 201
-    return await admin.view(engine, name, Summary.of)
+    return await get_experiment(name, engine, response)
+
+
+@router.post("/{name}/preview", responses=failures(409, 412, 413))
+async def preview_experiment(name: NameInPath, config: Config, version: Version, engine: TheEngine) -> Config:
+    """What a `PUT` of this would store, or the error that it would get. Nothing changes."""
+    return (await admin.put(engine, name, config, version, dry_run=True))[0]
+
+
+@router.patch("/{name}", responses=failures(404, 409, 412, 413))
+async def change_experiment(
+    name: NameInPath, change: Change, version: Version, engine: TheEngine, response: Response
+) -> Summary:
+    """Adds, drops, restores, pauses, resumes or pins arms."""
+    await admin.edit(engine, name, change.applied_to, version)
+    return await get_experiment(name, engine, response)
+
+
+@router.post("/{name}/reset", responses=failures(404, 412))
+async def reset_experiment(name: NameInPath, version: Version, engine: TheEngine, response: Response) -> Summary:
+    """Keeps the configuration, and discards the statistics, the log and the units. Old decision ids become void."""
+    await admin.reset(engine, name, version)
+    return await get_experiment(name, engine, response)
 
 
 @router.get("/{name}", responses=failures(404))
-async def get_experiment(name: NameInPath, engine: TheEngine) -> Summary:
+async def get_experiment(name: NameInPath, engine: TheEngine, response: Response) -> Summary:
     """Reflects every write that any replica has acknowledged."""
-    return await admin.view(engine, name, Summary.of)
+    summary = await admin.view(engine, name, Summary.of)
+    response.headers["etag"] = f'"{summary.version}"'
+    response.headers["cache-control"] = "no-store"
+    return summary
 
 
 @router.delete("/{name}", status_code=204, responses=failures(404))
@@ -52,3 +88,15 @@ async def delete_experiment(name: NameInPath, engine: TheEngine) -> None:
 async def get_model(name: NameInPath, engine: TheEngine) -> LinearStatistics:
     """A linear experiment's Σ, its inverse, b and θ̂."""
     return await admin.view(engine, name, LinearStatistics.of)
+
+
+@units.delete("/units/{unit:path}")
+async def erase_unit(unit: str, engine: TheEngine) -> Erased:
+    """Forgets a unit's arm and decision in every experiment. The totals, which name no one, stay."""
+    return Erased(experiments=await admin.erase_everywhere(engine, unit))
+
+
+@units.delete("/experiments/{name}/units/{unit:path}")
+async def erase_unit_in_experiment(name: NameInPath, unit: str, engine: TheEngine) -> Erased:
+    """The same, in one experiment."""
+    return Erased(experiments=[name] * await admin.erase(engine, name, unit))

@@ -12,7 +12,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from optimist import limits
 from optimist.api.access import Access, Headers, Need
-from optimist.api.hot import HotRoute, find_route
+from optimist.api.hot import find_route
+from optimist.api.route import HotRoute
 from optimist.engine.engine import Engine
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, TooLargeError
 from optimist.schema.problems import invalid
@@ -20,10 +21,10 @@ from optimist.vitals import Vitals
 
 logger = logging.getLogger(__name__)
 
-Call = tuple[HotRoute, float]  # and when it arrived
+Call = tuple[HotRoute, str, float]  # with its path, and when it arrived
 Response = tuple[int, list[tuple[bytes, bytes]], bytes]
 
-_OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+_OPEN_PATHS = {"/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
 _JSON = (b"content-type", b"application/json")
 _EXTRA_HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
@@ -53,13 +54,13 @@ class Front:
             result = await self.begin(route, scope["path"], scope["headers"], body)
         except OptimistError as error:
             result = error
-        await _respond(send, self.finish((route, arrived), result))
+        await _respond(send, self.finish((route, scope["path"], arrived), result))
 
     def begin(self, route: HotRoute, path: str, headers: Headers, body: bytes) -> asyncio.Future[Any]:
         """Start on a hot request. Its result is an answer or an `OptimistError`, and is never raised."""
         try:
             self._access.check(headers, Need.APP)
-            return route.handler(self.engine, route.request.__pydantic_validator__.validate_json(body))
+            return route.start(self.engine, path, body)
         except ValidationError as error:
             refusal: OptimistError = invalid(error.errors(include_url=False, include_input=False))
         except OptimistError as error:
@@ -72,8 +73,8 @@ class Front:
         return future
 
     def finish(self, call: Call, result: Any) -> Response:
-        route, arrived = call
-        response = self._refusal(route.name, result) if isinstance(result, OptimistError) else _json(200, result)
+        route, path, arrived = call
+        response = self._json(route.name, *route.present(path, result))
         self._vitals.latency[route.name].observe(perf_counter() - arrived)
         return response
 
@@ -89,7 +90,7 @@ class Front:
         try:
             unread: list[Message] = [{"type": "http.request", "body": await self._admit(scope, receive, _need(scope))}]
         except OptimistError as error:
-            await _respond(send, self._refusal("other", error))
+            await _respond(send, self._json("other", error.status, error.body()))
             return
         # Every body is JSON, whatever `curl -d` calls it.
         scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
@@ -109,10 +110,13 @@ class Front:
                 return bytes(body)
         raise TooLargeError(f"body: it is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
 
-    def _refusal(self, route: str, error: OptimistError) -> Response:
-        self._count(route, error.status)
-        status, headers, body = _json(error.status, error.body())
-        return status, headers + extra_headers(status), body
+    def _json(self, route: str, status: int, content: object) -> Response:
+        body = orjson.dumps(content)
+        headers = [_JSON, (b"content-length", b"%d" % len(body))]
+        if status != 200:
+            self._count(route, status)
+            headers += extra_headers(status)
+        return status, headers, body
 
     def _count(self, route: str, status: int) -> None:
         if counter := self._vitals.errors.get((route, status)):
@@ -127,11 +131,6 @@ def _need(scope: Scope) -> Need:
     if scope["method"] not in ("GET", "HEAD"):
         return Need.ADMIN
     return Need.NOTHING if scope["path"] in _OPEN_PATHS else Need.READ
-
-
-def _json(status: int, content: object) -> Response:
-    body = orjson.dumps(content)
-    return status, [_JSON, (b"content-length", b"%d" % len(body))], body
 
 
 async def _respond(send: Send, response: Response) -> None:

@@ -1,37 +1,19 @@
-"""The routes in the path of every page view.
-
-FastAPI's machinery costs more than a whole decision, so `front.py` serves these itself.
-They are also registered with FastAPI, which documents them from the same models.
-"""
+"""The routes in the path of every page view. `front.py` serves them, and FastAPI documents them."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from optimist.api.documentation import failures
+from optimist.api import ofrep
+from optimist.api.route import Handler, HotRoute
 from optimist.engine.engine import Engine
 from optimist.errors import OptimistError
 from optimist.schema.answers import Decision, Outcome, Results
 from optimist.schema.fields import Strict
 from optimist.schema.problems import parsed
-from optimist.schema.requests import BatchRequest, ChooseRequest, RewardRequest
-
-# Gives an answer or an `OptimistError`.
-Handler = Callable[[Engine, Any], asyncio.Future[Any]]
-
-
-@dataclass(frozen=True, slots=True)
-class HotRoute:
-    name: str
-    request: type[BaseModel]
-    answer: Any
-    handler: Handler
-    summary: str
-    statuses: tuple[int, ...] = ()
+from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest
 
 
 def _batched(handler: Handler, item: type[BaseModel]) -> Handler:
@@ -54,32 +36,35 @@ def _why_invalid(model: type[BaseModel], request: Any) -> OptimistError:
     raise AssertionError("a request that was invalid as JSON is valid as Python")
 
 
+def _with_batch(route: HotRoute) -> dict[str, HotRoute]:
+    generic: Any = BatchRequest, Results
+    batch = HotRoute(
+        f"{route.name}_batch",
+        f"{route.summary}, many at once",
+        generic[0][route.request],
+        generic[1][route.answer],
+        _batched(route.handler, route.request),
+    )
+    return {f"/{route.name}": route, f"/{route.name}/batch": batch}
+
+
 ROUTES = {
-    "/choose": HotRoute("choose", ChooseRequest, Decision, Engine.choose, "Choose an arm", (404, 429)),
-    "/reward": HotRoute("reward", RewardRequest, Outcome, Engine.reward, "Reward a decision", (404, 410, 429)),
-    "/choose/batch": HotRoute(
-        "choose_batch",
-        BatchRequest[ChooseRequest],
-        Results[Decision],
-        _batched(Engine.choose, ChooseRequest),
-        "Choose many arms",
+    **_with_batch(HotRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))),
+    **_with_batch(HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.report, (404, 410, 429))),
+    **_with_batch(
+        HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.report, (404, 410, 429))
     ),
-    "/reward/batch": HotRoute(
-        "reward_batch",
-        BatchRequest[RewardRequest],
-        Results[Outcome],
-        _batched(Engine.reward, RewardRequest),
-        "Reward many decisions",
-    ),
+    ofrep.PATH: ofrep.BULK,
 }
 
 
-find_route = ROUTES.get
+def find_route(path: str) -> HotRoute | None:
+    return ROUTES.get(path) or (ofrep.SINGLE if path.startswith(ofrep.PREFIX) else None)
 
 
 def documented() -> APIRouter:
     router = APIRouter(tags=["Decisions"])
-    for path, route in ROUTES.items():
+    for path, route in (ROUTES | {ofrep.PREFIX + "{key}": ofrep.SINGLE}).items():
 
         def endpoint(body: Any) -> None:
             raise AssertionError("the front serves this route")
@@ -92,6 +77,7 @@ def documented() -> APIRouter:
             name=route.name,
             summary=route.summary,
             response_model=route.answer,
-            responses=failures(413, *route.statuses),
+            responses=route.responses(),
+            openapi_extra={"parameters": [ofrep.KEY_PARAMETER]} if route is ofrep.SINGLE else None,
         )
     return router

@@ -37,6 +37,7 @@ _FAMILIES = {
     "redis_up": ("gauge", "Whether this scrape could read the experiments."),
     "request_duration_seconds": ("histogram", "Time from a request's headers to its answer."),
     "request_errors": ("counter", "Requests answered with an error."),
+    "fallbacks": ("counter", "Choices that were answered without Redis, and not recorded."),
     "batch_size": ("histogram", "Requests that shared one round trip to Redis."),
     "model_lag_seconds": (
         "histogram",
@@ -109,6 +110,7 @@ class Scrape:
             # A series that alerts watch exists from the start, or its first error would not be an increase.
             if counter.cells[0] or status >= 429:
                 self._add("request_errors", counter.cells[0], route=route, status=str(status))
+        self._add("fallbacks", vitals.fallbacks.cells[0])
         self._add_histogram("batch_size", vitals.batch_size)
         self._add_histogram("model_lag_seconds", vitals.model_lag)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from optimist.api.dependencies import TheEngine
 from optimist.api.documentation import failures
 from optimist.api.metrics import Scrape
+from optimist.errors import UnavailableError
 from optimist.vitals import Vitals
 
 probes = APIRouter(tags=["Monitoring"])
@@ -28,6 +29,14 @@ async def healthz() -> Health:
 @probes.get("/readyz", summary="Can it record decisions?", responses={503: failures()[503]})
 async def readyz(engine: TheEngine) -> Health:
     await engine.store.check_writable()
+    return Health()
+
+
+@probes.get("/servingz", summary="Can it answer choices?", responses={503: failures()[503]})
+async def servingz(engine: TheEngine) -> Health:
+    """For load balancers. Once a replica has loaded the experiments, it can fall back on them without Redis."""
+    if not engine.has_loaded:
+        raise UnavailableError("This replica has yet to load the experiments.")
     return Health()
 
 

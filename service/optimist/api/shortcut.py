@@ -66,9 +66,9 @@ class ShortcutProtocol(HttpToolsProtocol):
             return
         if data.startswith(b"POST /") and self._is_idle():
             path = data[5 : data.find(b" ", 5)].decode("latin-1")
-            route = find_route(path)
+            route = None if "%" in path or "?" in path else find_route(path)
             if route and _READER.read(data):
-                self._call, self._was_used = (route, perf_counter()), True
+                self._call, self._was_used = (route, path, perf_counter()), True
                 self.app.begin(route, path, _READER.headers, _READER.body).add_done_callback(self._answer)
                 return
         super().data_received(data)

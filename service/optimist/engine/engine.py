@@ -2,43 +2,52 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from optimist.engine.lane import Lane
 from optimist.engine.task import Task
-from optimist.errors import OptimistError, UnknownDecisionError, UnknownExperimentError
+from optimist.errors import OptimistError, UnavailableError, UnknownDecisionError, UnknownExperimentError
 from optimist.schema.answers import Decision, Outcome
-from optimist.schema.requests import ChooseRequest, RewardRequest
+from optimist.schema.requests import ChooseRequest, ExposeRequest
 from optimist.store.ids import experiment_of
 from optimist.store.store import Loaded, Store
 from optimist.vitals import Vitals
 
 
 class Engine:
-    """`choose` and `reward` queue a request at once, so that a caller can send many before awaiting any."""
+    """`choose` and `report` queue a request at once, so that a caller can send many before awaiting any."""
 
-    def __init__(self, store: Store, vitals: Vitals) -> None:
+    def __init__(self, store: Store, vitals: Vitals, deadline: float) -> None:
+        """`deadline` is the seconds that a choice waits for Redis before it falls back."""
         self.store = store
         self.lanes: dict[str, Lane] = {}
-        self._vitals = vitals
+        self.has_loaded = False  # every experiment, at least once
+        self._vitals, self._deadline = vitals, deadline
         self._new_future = asyncio.get_running_loop().create_future
 
     def choose(self, request: ChooseRequest) -> asyncio.Future[Decision | OptimistError]:
-        task = Task(request, self._new_future())
+        task = Task(request, self._new_future(), True)
         self._lane(request.experiment).submit(task)
         return task.future
 
-    def reward(self, request: RewardRequest) -> asyncio.Future[Outcome | OptimistError]:
-        task = Task(request, self._new_future())
+    def report(self, request: ExposeRequest) -> asyncio.Future[Outcome | OptimistError]:
+        """Reward or expose a decision."""
+        task = Task(request, self._new_future(), False)
         try:
-            name = experiment_of(request.decision_id)
-            if request.experiment not in (None, name):
+            name = experiment_of(request.decision_id) if request.decision_id else request.experiment
+            if not name or request.experiment not in (None, name):
                 raise UnknownDecisionError(f"decision_id: it is not a decision of {request.experiment!r}.")
         except UnknownDecisionError as error:
             task.finish(error)
         else:
             self._lane(name).submit(task)
         return task.future
+
+    async def names(self) -> list[str]:
+        """Every experiment or, if Redis does not say in good time, those that this worker knows."""
+        with suppress(TimeoutError, UnavailableError):
+            return await asyncio.wait_for(self.store.names(), self._deadline / 4)
+        return sorted(self.lanes)
 
     @asynccontextmanager
     async def current(self, name: str) -> AsyncIterator[Loaded]:
@@ -48,10 +57,10 @@ class Engine:
             async with lane.mirror.lock:
                 yield await lane.mirror.current()
         except UnknownExperimentError:
-            lane.mirror.state = None
+            lane.mirror.clear()
             raise
         finally:
-            if not lane.mirror.state:
+            if not lane.mirror.last_known:
                 self.forget(lane)
 
     def forget(self, lane: Lane) -> None:
@@ -62,5 +71,5 @@ class Engine:
     def _lane(self, name: str) -> Lane:
         lane = self.lanes.get(name)
         if lane is None:
-            lane = self.lanes[name] = Lane(self.store, name, self._vitals, self.forget)
+            lane = self.lanes[name] = Lane(self.store, name, self._vitals, self._deadline, self.forget)
         return lane

@@ -1,4 +1,4 @@
-"""Saves snapshots and frees what has expired, in every experiment, busy or idle.
+"""Visits every experiment, busy or idle: to save snapshots, free what has expired, and keep a model to fall back on.
 
 Every worker runs this. The sweep script gives each snapshot to one of them.
 """
@@ -7,56 +7,63 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from optimist.engine.engine import Engine
 from optimist.errors import OptimistError, UnavailableError, UnknownExperimentError
 
 logger = logging.getLogger(__name__)
 
-TICK_S = 0.5
+TICK_S = 0.25
 RETRY_S = 10.0
+
+
+@dataclass(slots=True)
+class _Visit:
+    stamp: bytes  # the experiment's entry in the registry, which changes with its definition
+    due: float = 0.0
+    commits: int = 0  # by this worker, when it last looked
 
 
 class Housekeeper:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._due: dict[str, float] = {}
-        self._commits: dict[str, int] = {}  # of each lane, at its last visit
+        self._visits: dict[str, _Visit] = {}
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(TICK_S)
             with suppress(UnavailableError):
                 await self._tick()
+                self._engine.has_loaded = True
+            await asyncio.sleep(TICK_S)
 
     async def _tick(self) -> None:
-        engine = self._engine
-        names = await engine.store.names()
-        self._due = {name: self._due.get(name, 0.0) for name in names}
-        self._commits = {name: self._commits.get(name, 0) for name in names}
-        for name in engine.lanes.keys() - self._due.keys():
+        engine, known = self._engine, self._visits
+        self._visits = {
+            name: known[name] if name in known and known[name].stamp == stamp else _Visit(stamp)
+            for name, stamp in (await engine.store.registry()).items()
+        }
+        for name in known.keys() - self._visits.keys():
             if lane := engine.lanes.get(name):
                 engine.forget(lane)
-        for name in names:
-            commits = lane.commits if (lane := engine.lanes.get(name)) else 0
+        for name, visit in self._visits.items():
             # An idle experiment is visited rarely, so new traffic brings its visit forward.
-            if commits != self._commits[name]:
-                self._commits[name], self._due[name] = commits, min(self._due[name], time.monotonic() + 1)
-            if self._due[name] <= time.monotonic():
-                self._due[name] = time.monotonic() + await self._visit(name)
+            if (lane := engine.lanes.get(name)) and lane.writer.commits != visit.commits:
+                visit.commits, visit.due = lane.writer.commits, min(visit.due, time.monotonic() + 1)
+            if visit.due <= time.monotonic():
+                visit.due = time.monotonic() + await self._visit(name)
 
     async def _visit(self, name: str) -> float:
         """Returns the seconds until the next visit."""
-        store = self._engine.store
+        store, wait = self._engine.store, 0.0
         try:
-            while True:
+            while not wait:
                 snapshot_due, wait = await store.sweep(name)
-                if snapshot_due:
-                    async with self._engine.current(name) as state:
-                        saving = store.save(name, state)
+                async with self._engine.current(name) as state:
+                    saving = store.save(name, state) if snapshot_due else None
+                if saving:
                     await saving
-                elif wait:
-                    return wait
+                    wait = 0.0  # more can be trimmed now
         except UnavailableError:
             raise
         except UnknownExperimentError:
@@ -65,4 +72,4 @@ class Housekeeper:
             logger.error("%s", error)
         except Exception:
             logger.exception("Experiment %r: housekeeping failed.", name)
-        return RETRY_S
+        return wait or RETRY_S

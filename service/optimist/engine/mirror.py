@@ -5,6 +5,7 @@ import logging
 import struct
 import time
 
+from optimist.experiment.model import Model
 from optimist.store import frames
 from optimist.store.messages import Tail
 from optimist.store.snapshot import damaged
@@ -20,9 +21,13 @@ class Mirror:
         self._store, self.name = store, name
         self.lock = asyncio.Lock()
         self.state: Loaded | None = None
+        self.last_known: Model | None = None  # outlives `state`, for fallbacks while that is reloaded
         self.synced_at = 0.0  # on this process's monotonic clock: the state has all that was logged before then
         self._behind = True
         self._clock_offset = 0.0
+
+    def clear(self) -> None:
+        self.state = self.last_known = None
 
     def redis_time(self) -> float:
         """Redis's clock, in seconds. All times in the log are on it, so workers' clocks need not agree."""
@@ -63,5 +68,6 @@ class Mirror:
             if frames.is_definition(frame):
                 state.revision = at
         self.state, self._behind = state, state.position != tail.head
+        self.last_known = state.model
         if not self._behind:
             self.synced_at = asked_at

@@ -1,9 +1,9 @@
-"""The rewards of one batch: checked before the commit, and answered after it."""
+"""The rewards and exposures of one batch: checked before the commit, and answered after it."""
 
 from optimist.engine.task import Result, Task
 from optimist.errors import InvalidRequestError, OptimistError, UnknownDecisionError, WindowClosedError
-from optimist.schema.answers import Outcome
-from optimist.schema.requests import RewardRequest
+from optimist.schema.answers import Decision, Outcome
+from optimist.schema.requests import ExposeRequest, RewardRequest
 from optimist.store.messages import Receipt, Report, Verdict
 from optimist.store.store import Loaded
 
@@ -22,28 +22,44 @@ class Rewarding:
         self._signer, self._spec = state.signer, state.model.definition.config.reward
         self._bounds = self._spec.bounds
         self._refused: list[tuple[Task, OptimistError]] = []
-        self._sent: list[Task] = []
+        self._sent: list[Task] = []  # one for each report
         self.reports: list[Report] = []
         for task in tasks:
             try:
-                self.reports.append(self._report(task.request))
-                self._sent.append(task)
+                reports = self._exposures(task.found) if task.found else [self._report(task.request)]
             except OptimistError as error:
                 self._refused.append((task, error))
+            else:
+                self.reports += reports
+                self._sent += [task] * len(reports)
 
     def settle(self, receipt: Receipt) -> None:
         for task, error in self._refused:
-            task.finish(error)
+            task.finish(task.found or error)
         for task, verdict in zip(self._sent, receipt.verdicts, strict=True):
-            task.finish(_OUTCOMES.get(verdict) or self._refusal(verdict))
+            task.finish(task.found or _OUTCOMES.get(verdict) or self._refusal(task.request, verdict))
 
-    def _report(self, request: RewardRequest) -> Report:
-        position, value = self._signer.position(request.decision_id), float(request.reward)
+    def _exposures(self, decision: Decision) -> list[Report]:
+        ids = [rank["decision_id"] for rank in decision.get("ranking") or [decision]]
+        return [(self._signer.position(decision_id or ""), False, False, False) for decision_id in ids]
+
+    def _report(self, request: ExposeRequest) -> Report:
+        by_unit = request.decision_id is None
+        key = (
+            self._signer.position(request.decision_id)
+            if request.decision_id
+            else self._signer.digest(str(request.unit))
+        )
+        if type(request) is not RewardRequest:
+            return key, by_unit, False, False
+        value = float(request.reward)
         if not self._bounds[0] <= value <= self._bounds[1]:
             raise InvalidRequestError(f"reward: {value:g} is outside {self._range()}")
-        return position, False, value, False
+        # Only the first reward counts under `first`, so its id need not be stored.
+        needs_id = request.reward_id is not None and self._spec.combine != "first"
+        return key, by_unit, value, needs_id and self._signer.digest(str(request.reward_id))
 
-    def _refusal(self, verdict: Verdict) -> Result:
+    def _refusal(self, request: ExposeRequest, verdict: Verdict) -> Result:
         if verdict == b"late":
             return WindowClosedError(
                 f"This decision's reward window has closed. It is {self._spec.window_s:g} s; "
@@ -51,6 +67,8 @@ class Rewarding:
             )
         if verdict == b"out_of_range":
             return InvalidRequestError(f"reward: this decision's sum would be outside {self._range()}")
+        if request.unit is not None:
+            return UnknownDecisionError("unit: it has no decision in this experiment. Send it to /choose first.")
         return UnknownDecisionError()
 
     def _range(self) -> str:

@@ -15,8 +15,10 @@ Result = Decision | Outcome | OptimistError
 class Task:
     request: Any
     future: "asyncio.Future[Any]"
-    held: bytes = b""  # the memo under its key, once that turned out to be of no use
+    chooses: bool  # whether the request is to choose, or else to reward or expose
+    held: bytes = b""  # the memo under its key, once that turned out to be of no use as it is
+    found: Decision | None = None  # its answer, once all that remains is to expose a deferred decision
 
     def finish(self, result: Result) -> None:
-        if not self.future.done():  # its caller may have been cancelled
+        if not self.future.done():  # it may have had a fallback, or its caller may have been cancelled
             self.future.set_result(result)

@@ -42,6 +42,9 @@ def _as_arm(arm: Any) -> Any:
     raise ValueError('an arm is a string, or an object with an "id".')
 
 
+AnyArm = Annotated[Arm, BeforeValidator(_as_arm, json_schema_input_type=Text | Arm)]
+
+
 class Config(Strict):
     model_config = examples(
         {"arms": ["a", "b"]},
@@ -52,7 +55,7 @@ class Config(Strict):
         {"arms": ["a", "b"], "policy": {"name": "linucb", "alpha": 1, "lambda": 1}},
     )
 
-    arms: list[Annotated[Arm, BeforeValidator(_as_arm, json_schema_input_type=Text | Arm)]] = Field(
+    arms: list[AnyArm] = Field(
         default=[], max_length=limits.ARMS, description="Not needed if requests bring `actions`."
     )
     policy: PolicySpec = UCB()
@@ -60,6 +63,9 @@ class Config(Strict):
     default_arm: Text | None = Field(default=None, description="The first arm unless named.")
     holdout: float = Field(default=0, ge=0, le=1, description="The share of traffic that is spread uniformly.")
     half_life_s: Seconds | None = Field(default=None, description="Evidence this old counts half.")
+    sticky_s: Seconds = Field(default=30 * 86_400, description="How long a unit keeps its arm.")
+    retention_s: Seconds | None = Field(default=None, description="Keeps the log for longer than the reward window.")
+    pinned: Text | None = Field(default=None, description="The arm that everyone gets. Null unpins.")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

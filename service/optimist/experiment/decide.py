@@ -24,6 +24,7 @@ class Pick:
     bonus: float
     gap: float
     payload: bytes
+    restricted: bool  # whether some arms were ruled out for this request
     explanation: Explanation | None = None
 
 
@@ -61,13 +62,13 @@ class Decider:
         fixed = {place: ask.imposed for place, ask in enumerate(asks) if ask.imposed}
         imposed = randomised | {place: arm for place, (arm, _) in fixed.items()}
         query = Query(
-            self._now, len(asks), [ask.menu.ids for ask in asks], _eligibility(asks), imposed, self._vectors(asks)
+            self._now, len(asks), [ask.menu.ids for ask in asks], self._eligibility(asks), imposed, self._vectors(asks)
         )
         choices = self._config.policy.choose(self._evidence, query, self._rng)
         self._unapplied = choices.arms, query.vectors
 
         picks = [
-            Pick(arm, chance, "policy", bonus, gap, ask.context)
+            Pick(arm, chance, "policy", bonus, gap, ask.context, ask.eligible is not ask.menu.playable)
             for ask, arm, chance, bonus, gap in zip(
                 asks, choices.arms, choices.chances, choices.bonuses, choices.gaps, strict=False
             )
@@ -85,6 +86,22 @@ class Decider:
         if asks[0].explain:
             picks[0].explanation = explain(asks[0], choices, query, self._model.space)
         return picks
+
+    def _eligibility(self, asks: list[Ask]) -> Bools:
+        """[requests, arms], or one row for all. Arms on trial are offered to the policy for half of the requests."""
+        first = asks[0].eligible
+        newcomers = self._model.newcomers if self._config.policy.adapts else []
+        if not newcomers and all(ask.eligible is first for ask in asks):
+            return first[None]
+        eligible = np.zeros((len(asks), max(len(ask.eligible) for ask in asks)), bool)
+        for place, ask in enumerate(asks):
+            eligible[place, : len(ask.eligible)] = ask.eligible
+        if newcomers:
+            others = eligible.copy()
+            others[:, newcomers] = False
+            barred = others.any(axis=1) & (self._rng.random(len(asks)) < 0.5)
+            eligible[barred] = others[barred]
+        return eligible
 
     def _randomise(self, asks: list[Ask]) -> tuple[dict[int, int], set[int]]:
         """Draw uniformly random arms for a share of the requests, and say which of those are the holdout's."""
@@ -119,13 +136,3 @@ class Decider:
             vectors = vectors[np.arange(len(arms)), slots] if vectors.ndim == 3 else vectors[: len(arms)]
         # A request's actions have no slots until they are folded, so only the shared model counts them.
         self._evidence.assume(slots, vectors, has_slots=not self._model.brings_actions)
-
-
-def _eligibility(asks: list[Ask]) -> Bools:
-    first = asks[0].eligible
-    if all(ask.eligible is first for ask in asks):
-        return first[None]
-    eligible = np.zeros((len(asks), max(len(ask.eligible) for ask in asks)), bool)
-    for place, ask in enumerate(asks):
-        eligible[place, : len(ask.eligible)] = ask.eligible
-    return eligible

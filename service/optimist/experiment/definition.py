@@ -4,7 +4,7 @@ from typing import Self
 
 from optimist import limits
 from optimist.errors import ConflictError, InvalidRequestError
-from optimist.experiment.config import Config
+from optimist.experiment.config import Arm, Config
 from optimist.features.shape import Shape, describe, kind_of
 from optimist.features.space import Space
 from optimist.schema.fields import Strict
@@ -13,6 +13,7 @@ from optimist.schema.fields import Strict
 class Definition(Strict):
     config: Config
     slots: list[str]  # every arm there ever was. An arm's place here indexes its statistics, for good.
+    dropped: list[Arm] = []  # as they were, so that they can be restored
     shape: Shape | None = None  # None until a request brings features
     version: int = 1  # counts changes to `config`
 
@@ -34,7 +35,8 @@ class Definition(Strict):
             else arm
             for arm in config.arms
         ]
-        return config.model_copy(update={"arms": arms})
+        pinned = config.pinned if "pinned" in config.model_fields_set else self.config.pinned
+        return config.model_copy(update={"arms": arms, "pinned": pinned})
 
     def revised(self, config: Config, dimensions: int) -> Self:
         """The next version, for a model that has that many dimensions now.
@@ -45,13 +47,14 @@ class Definition(Strict):
         if clash := self._clash(config):
             raise ConflictError(
                 f"{clash}, which would make the stored statistics meaningless. "
-                "Use a new experiment name, or delete this experiment first."
+                "Use a new experiment name, or reset this experiment first."
             )
         known = set(self.slots)
         slots = self.slots + [arm.id for arm in config.arms if arm.id not in known]
-        return self.model_copy(update={"config": config, "slots": slots, "version": self.version + 1})._checked(
-            dimensions
-        )
+        kept = {arm.id for arm in config.arms}
+        dropped = [arm for arm in self.dropped + self.config.arms if arm.id not in kept]
+        changed = {"config": config, "slots": slots, "dropped": dropped, "version": self.version + 1}
+        return self.model_copy(update=changed)._checked(dimensions)
 
     def _clash(self, new: Config) -> str | None:
         old = self.config
@@ -60,7 +63,7 @@ class Definition(Strict):
                 return f"reward.{field}: it changes from {getattr(old.reward, field)!r}"
         if new.reward.bounds[0] > old.reward.bounds[0] or new.reward.bounds[1] < old.reward.bounds[1]:
             return "reward.range: it narrows"
-        if new.policy.takes_features == ("never" if self.shape else "always"):
+        if old.policy.takes_features != new.policy.takes_features == ("never" if self.shape else "always"):
             return f"policy: {new.policy.name!r} and {old.policy.name!r} disagree on whether requests have features"
         if not self.shape:
             return None
@@ -89,3 +92,7 @@ class Definition(Strict):
 def _check_playable(config: Config) -> None:
     if config.arms and all(arm.paused for arm in config.arms):
         raise InvalidRequestError("arms: all would be paused. Leave at least one to serve.")
+    if config.pinned is not None and not any(arm.id == config.pinned and not arm.paused for arm in config.arms):
+        raise InvalidRequestError(
+            f'pinned: {config.pinned!r} must be an arm that is not paused. To unpin, send "pinned": null.'
+        )

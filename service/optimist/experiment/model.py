@@ -18,10 +18,11 @@ from optimist.stats.tally import Tally
 from optimist.stored import Stored
 
 OTHER_ACTIONS = "(other)"
+TRIAL_REWARDS = 30
 
 
 class Model(Stored):
-    STORED = ("tally", "evidence", "contextual", "_action_slots")
+    STORED = ("tally", "evidence", "contextual", "_action_slots", "newcomers")
 
     def __init__(self, definition: Definition) -> None:
         self.tally = Tally()
@@ -29,6 +30,7 @@ class Model(Stored):
         self.contextual: Contextual | None = None
         self.space: Space | None = None
         self._action_slots: dict[str, int] = {}  # requests' actions, in order of first choice
+        self.newcomers: list[int] = []  # arms that were added mid-run, and are still on trial
         self.define(0.0, definition)
 
     @classmethod
@@ -56,6 +58,8 @@ class Model(Stored):
         self.evidence.forgetting.set_half_life(at, config.half_life_s)
         self.evidence.advance(at)
         self.menu = Menu.of_arms(definition, self.space)
+        if self.tally.decisions.any() and not self.brings_actions:
+            self.newcomers += range(len(self.tally.decisions), len(definition.slots))
         self._grow()
         if self.space and self.contextual:
             self.space.make_room_for(len(definition.slots))
@@ -70,6 +74,8 @@ class Model(Stored):
             self.contextual.add_decisions(at, decisions)
         else:
             self.evidence.add_decisions(at, decisions.slots, None)
+        if self.newcomers:
+            self._promote(at)
 
     def add_rewards(self, at: float, rewards: Rewards) -> None:
         if self.brings_actions:
@@ -81,6 +87,12 @@ class Model(Stored):
             self.contextual.add_rewards(at, rewards)
         else:
             self.evidence.add_rewards(at, rewards, None)
+
+    def _promote(self, at: float) -> None:
+        """A new arm's trial ends when enough of its outcomes are known, or it has caught up with the others."""
+        _, outcomes, pooled = self.evidence.beliefs(at)
+        enough = min(TRIAL_REWARDS * pooled.rarity, np.delete(outcomes, self.newcomers).max())
+        self.newcomers = [slot for slot in self.newcomers if outcomes[slot] < enough]
 
     def _slots_of(self, payloads: list[bytes]) -> Ints:
         """Action ids are unbounded, so only the first few get totals of their own."""

@@ -47,6 +47,7 @@ class Policy(Strict, ABC):
     model_config = ConfigDict(frozen=True)
 
     takes_features: ClassVar[Literal["never", "always", "optionally"]] = "never"
+    adapts: ClassVar[bool] = True  # whether rewards move its traffic
 
     name: str
 

@@ -22,6 +22,7 @@ class Uniform(Policy):
     """
 
     takes_features: ClassVar = "optionally"
+    adapts: ClassVar = False
 
     name: Literal["uniform"] = "uniform"
     weights: Annotated[dict[Text, Weight], MEMBER] | Annotated[list[Weight], MEMBER] | None = Field(

@@ -5,9 +5,15 @@ from typing import Any, Generic, Literal, NotRequired, TypeVar
 from pydantic import with_config
 from typing_extensions import TypedDict
 
-from optimist.schema.fields import examples
+from optimist.schema.fields import EXAMPLE_ID, examples
 
 Reason = Literal["policy", "holdout", "sticky", "pinned", "forced", "fallback"]
+
+
+class Rank(TypedDict):
+    arm: str
+    decision_id: str | None
+    value: Any
 
 
 class Score(TypedDict):
@@ -21,7 +27,7 @@ class Score(TypedDict):
 @with_config(
     examples(
         {
-            "decision_id": "hero.00064756a1b2c3d40000000500000011c0ffee00c0ffee00c0",
+            "decision_id": EXAMPLE_ID,
             "arm": "b",
             "value": {"price": 19},
             "probability": 1.0,
@@ -40,6 +46,7 @@ class Decision(TypedDict):
     value: Any
     probability: float
     reason: Reason
+    ranking: NotRequired[list[Rank]]
     scores: NotRequired[dict[str, Score]]
     drivers: NotRequired[dict[str, float]]
 

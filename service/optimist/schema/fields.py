@@ -17,6 +17,8 @@ def examples(*bodies: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 
+EXAMPLE_ID = "hero.d404b5180f640600090000001100000066ea565db62748a9ca"
+
 # Pydantic puts the name of a union's member in an error's path. This one is left out of messages.
 MEMBER = Tag("|")
 

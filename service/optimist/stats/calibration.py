@@ -61,7 +61,7 @@ class Calibration(Stored):
         gram, b = linear.fitted, linear.b + totals.expected
         self.response_rate = totals.response_rate
         if penalty is not None:
-            self._fit_noise(gram.outer, b, linear.theta(totals.expected), _freedom(linear), totals)
+            self._fit_noise(linear, _freedom(linear), totals)
             linear.set_prior(penalty, 0.0, totals.response_rate)
             return
 
@@ -75,13 +75,14 @@ class Calibration(Stored):
             linear.set_prior(scales / guess, base, totals.response_rate)
 
         centre, centre_variance = self._centre(linear, b, base)
-        theta = np.matvec(gram.inverse, b + gram.penalty * centre)
+        linear.centre = centre
+        theta = linear.theta(totals.expected)
         # How many of each dimension's coefficients the data has determined, as opposed to the prior.
         free = np.eye(len(scales)) - gram.inverse * gram.penalty
         variance = np.einsum("kii->ki", gram.inverse) + np.vecdot(free @ centre_variance, free)
         own_freedom = (1 - gram.penalty * variance).sum(axis=0).clip(0)
         common_freedom = (1 - self._common * centre_variance.diagonal()).clip(0) * (not linear.shared)
-        self._fit_noise(gram.outer, b, theta, own_freedom.sum() + common_freedom.sum(), totals)
+        self._fit_noise(linear, own_freedom.sum() + common_freedom.sum(), totals)
 
         def penalties(squared: Floats, freedom: Floats) -> Floats:
             sizes = np.bincount(columns.features, squared * scales / self.noise)
@@ -104,8 +105,11 @@ class Calibration(Stored):
         covariance = np.linalg.inv(precision)
         return covariance @ (self._common * base + penalty * np.matvec(inverse, b).sum(axis=0)), covariance
 
-    def _fit_noise(self, outer: Floats, b: Floats, theta: Floats, freedom: float, totals: Totals) -> None:
-        residual = max(totals.squares - float(np.vdot(theta, 2 * b - np.matvec(outer, theta))), 0.0)
+    def _fit_noise(self, linear: Linear, freedom: float, totals: Totals) -> None:
+        """From the rewards that have come. Those that are only expected would fit too well."""
+        theta = linear.theta()
+        explained = float(np.vdot(theta, 2 * linear.b - np.matvec(linear.fitted.outer, theta)))
+        residual = max(totals.squares - explained, 0.0)
         spare = max(totals.observed - freedom, 0.0)
         self.noise = (residual + NOISE_INERTIA * totals.spread.variance) / (spare + NOISE_INERTIA)
 

@@ -10,18 +10,20 @@ from optimist.arrays import Floats
 from optimist.stored import Stored
 
 EDGES = np.concatenate([[0], 1e-3 * 2 ** (np.arange(78) / 2)])  # seconds: from a millisecond to over ten years
-_WIDTHS = np.diff(EDGES)
 
 
 class Delays(Stored):
-    STORED = ("_counts", "_arrived")
+    STORED = ("_counts", "_longest", "_ages", "_arrived")
 
     def __init__(self) -> None:
-        self._counts: Floats = np.zeros(len(_WIDTHS))
-        self._arrived: Floats = np.ones(len(EDGES))  # until a first reward, silence is taken at its word
+        self._counts: Floats = np.zeros(len(EDGES) - 1)
+        self._longest = 1e-6
+        self._ages: Floats = np.zeros(1)
+        self._arrived: Floats = np.ones(1)  # until a first reward, silence is taken at its word
 
     def add(self, delays: Floats, weights: Floats) -> None:
         np.add.at(self._counts, EDGES[1:-1].searchsorted(delays), weights)
+        self._longest = float(delays.max(where=weights > 0, initial=self._longest))
 
     def fade(self, factor: float) -> None:
         self._counts *= factor
@@ -30,11 +32,13 @@ class Delays(Stored):
         """Refresh the estimate, given the age and size of every cohort of decisions."""
         rewards = self._counts.sum()
         if rewards > 1e-9:
-            exposed = sizes @ np.clip((ages[:, None] - EDGES[:-1]) / _WIDTHS, 0, 1)
+            # Nothing is known of delays longer than any seen, so the last band ends there.
+            self._ages = edges = np.append(EDGES[:-1][EDGES[:-1] < self._longest], self._longest)
+            exposed = sizes @ np.clip((ages[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
             # One reward in a band that few decisions have reached says little, so each starts with some silence.
-            rates = self._counts / (exposed + sizes.sum() / (rewards + 10))
+            rates = self._counts[: len(exposed)] / (exposed + sizes.sum() / (rewards + 10))
             self._arrived = np.concatenate([[0], rates.cumsum() / rates.sum()])
 
     def arrived_by(self, ages: Floats) -> Floats:
         """The chance that a reward has come by this age, given that it comes at all."""
-        return np.interp(ages, EDGES, self._arrived)
+        return np.interp(ages, self._ages, self._arrived)

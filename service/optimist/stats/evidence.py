@@ -78,7 +78,9 @@ class Evidence(Stored):
 
     def corrected(self, now: float) -> Corrected:
         shares, counts = self._outcomes(now)
-        return Corrected(shares @ counts, self.sums - (shares * self._baseline[: len(shares)]) @ counts)
+        return Corrected(
+            np.maximum(shares @ counts, self.heard), self.sums - (shares * self._baseline[: len(shares)]) @ counts
+        )
 
     def beliefs(self, now: float) -> Beliefs:
         observed, sums = self.corrected(now)
@@ -163,24 +165,24 @@ class Evidence(Stored):
         assert self.linear
         observed, decisions = float(self.corrected(now).observed.sum()), float(self.decisions.sum())
         spread = self.sizes.spread(observed)
-        pending = decisions - observed if self.silence_is_zero else 0.0
-        squares = self.sizes.squares() + pending * spread.mean**2
+        squares = self.sizes.squares()
         totals = Totals(spread, decisions, observed, squares, self._expected(now), self.response_rate)
         self.calibration.fit(self.linear, columns, totals, penalty=penalty)
 
     def _outcomes(self, now: float) -> tuple[Floats, Floats]:
         """The share of each cohort whose outcome is known, and the [cohorts, arms] counts that it is a share of."""
-        if self.silence_is_zero:
-            return self.delays.arrived_by(now - self.timeline.times), self.timeline.decisions
-        return np.ones(self.timeline.size), self.timeline.heard
+        timeline = self.timeline
+        if not self.silence_is_zero:
+            return np.ones(timeline.size), timeline.heard
+        return np.maximum(self.delays.arrived_by(now - timeline.times), timeline.heard_shares), timeline.decisions
 
     def _expected(self, now: float) -> Floats | float:
         assert self.linear
         shares, counts = self._outcomes(now)
-        settled = int((shares > 0.999).sum())  # older cohorts have the larger shares
-        if settled == len(shares):
+        unsettled = (shares < 0.999).nonzero()[0]
+        if not len(unsettled):
             return 0.0
-        observed, total = shares @ counts, self.sums.sum()
+        settled, observed, total = unsettled[0], np.maximum(shares @ counts, self.heard), self.sums.sum()
         pooled = total / (observed.sum() + 1)
         # An arm's own average is worth trusting from about as many decisions as bring a few rewards.
         doubt = 3 * (observed.sum() + 1) / (self.heard.sum() + 1)

@@ -40,6 +40,12 @@ class Timeline(Stored):
         return self._counts[: self.size, 2]
 
     @property
+    def heard_shares(self) -> Floats:
+        """Of each cohort's decisions, the share that has had a reward."""
+        totals = self._counts[: self.size, :2] @ np.ones(self._counts.shape[2])
+        return totals[:, 1] / (totals[:, 0] + 1e-100)
+
+    @property
     def vectors(self) -> Floats:
         return self._vectors[: self.size]
 

@@ -3,7 +3,8 @@
     definition frame   "D", then JSON
     event frame        "E", where the decisions end, how many rewards follow;
                        the decision records; one fixed-size entry per reward; each reward's decision record
-    decision record    its size, reason (+128 if deferred), slot, probability, bonus, gap; then its payload
+    decision record    its size, reason (+64 if restricted, +128 if deferred), slot, probability, bonus, gap;
+                       then its payload
 
 A reward carries a copy of its decision's record, so replay never needs a frame that was trimmed.
 """
@@ -23,7 +24,7 @@ from optimist.stats.events import Decisions, Rewards
 
 MICROSECONDS = 1_000_000
 REASONS: tuple[Reason, ...] = get_args(Reason)
-DEFERRED = 128
+REASON_BITS, RESTRICTED, DEFERRED = 7, 64, 128
 
 HEADER = struct.Struct("<cII")
 _RECORD = struct.Struct("<HBHfff")
@@ -58,7 +59,7 @@ def pack_definition(definition: Definition) -> bytes:
 def pack_record(pick: Pick, deferred: bool = False) -> bytes:
     head = _RECORD.pack(
         _RECORD.size + len(pick.payload),
-        _REASON_CODES[pick.reason] + DEFERRED * deferred,
+        _REASON_CODES[pick.reason] + RESTRICTED * pick.restricted + DEFERRED * deferred,
         pick.arm,
         pick.probability,
         pick.bonus if pick.bonus < _FLOAT32_MAX else _FLOAT32_MAX,

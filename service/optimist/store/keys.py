@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-REGISTRY = "optimist:experiments"  # a set of names. It may briefly hold one that does not exist.
+# A hash from each name to a stamp that changes with its definition. It may briefly hold one that does not exist.
+REGISTRY = "optimist:experiments"
 
 
 class Keys(NamedTuple):

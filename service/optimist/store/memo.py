@@ -1,7 +1,7 @@
 """What is remembered under a unit or request id, so that a repeat gets the same answer."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgpack
 
@@ -9,12 +9,8 @@ from optimist.schema.answers import Reason
 from optimist.store.frames import REASONS
 from optimist.store.ids import POSITION
 
-
-class Served(NamedTuple):
-    arm: str
-    probability: float
-    reason: Reason
-    size: int  # of its record, which follows that of the previous rank
+# An arm, its probability, the reason, and the size of its record, which follows that of the previous rank.
+Served = tuple[str, float, Reason, int]
 
 
 @dataclass(slots=True)
@@ -37,5 +33,5 @@ class Memo:
     def parse(cls, stored: bytes) -> Self:
         at, offset, _ = POSITION.unpack_from(stored)
         deferred, assigned, *ranks = msgpack.unpackb(stored[POSITION.size :])
-        served = [Served(arm, float(chance), REASONS[why], size) for arm, chance, why, size in ranks]
+        served = [(arm, float(chance), REASONS[why], size) for arm, chance, why, size in ranks]
         return cls(at, offset, served, deferred, assigned or at)

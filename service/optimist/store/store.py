@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 from redis.asyncio import Redis
 from redis.commands.core import AsyncScript
@@ -48,14 +48,23 @@ class Store:
         """Raise `UnavailableError` unless Redis would take a write now. It refuses such a script when it is full."""
         await patiently(lambda: self._redis.eval("#!lua\nreturn 1", 1, REGISTRY), patience=1.0)
 
-    async def names(self) -> list[str]:
-        members: Any = await patiently(lambda: self._redis.smembers(REGISTRY))
-        return sorted(name.decode() for name in members)
+    async def registry(self) -> dict[str, bytes]:
+        stamps: Any = await patiently(lambda: self._redis.hgetall(REGISTRY))
+        return {name.decode(): stamp for name, stamp in stamps.items()}
 
-    async def create(self, name: str, definition: Definition, replaces: int | Literal["", "*"] = "") -> bool:
-        """Start afresh: where there is nothing, over anything ("*"), or over a log that still has this head."""
+    async def names(self) -> list[str]:
+        return sorted(await self.registry())
+
+    async def create(
+        self, name: str, definition: Definition, replaces: int | None = None, *, whatever_followed: bool = False
+    ) -> bool:
+        """Start afresh where there is nothing, or over a log that ends at `replaces`.
+
+        With `whatever_followed`, `replaces` is a revision, and decisions since then do not matter.
+        """
         fields = snapshot.pack(Model(definition), None)
-        arguments = (replaces, secrets.token_bytes(32), *_lifetimes(definition), *chain(*fields.items()))
+        condition = ("revision" if whatever_followed else "head", replaces or "")
+        arguments = (*condition, secrets.token_bytes(32), *_lifetimes(definition), *chain(*fields.items()))
         # The registry is on another Cluster node, so it cannot change in the same step. Registering before
         # survives a crash in between, and registering after survives a concurrent `delete`.
         await self._register(name)
@@ -67,7 +76,7 @@ class Store:
         keys = Keys.of(name)
         existed = await patiently(lambda: self._redis.exists(*keys))
         await patiently(lambda: self._redis.unlink(*keys))
-        await patiently(lambda: self._redis.srem(REGISTRY, name))
+        await patiently(lambda: self._redis.hdel(REGISTRY, name))
         if await patiently(lambda: self._redis.exists(keys.meta)):
             await self._register(name)
         return bool(existed)
@@ -75,7 +84,13 @@ class Store:
     async def define(self, name: str, definition: Definition, revision: int, head: int | None = None) -> bool:
         """Log a definition, if the current one is still that of `revision`, and the log still ends at `head`."""
         frame = frames.pack_definition(definition)
-        return bool(await self._run("define", name, revision, head or "", frame, *_lifetimes(definition)))
+        defined = await self._run("define", name, revision, head or "", frame, *_lifetimes(definition))
+        if defined:
+            await self._register(name)
+        return bool(defined)
+
+    async def erase(self, name: str, unit_key: bytes) -> bool:
+        return bool(await self._run("erase", name, unit_key))
 
     async def commit(self, name: str, commit: Commit) -> Reply:
         return Reply.parse(await self._run("commit", name, commit.pack()))
@@ -104,7 +119,7 @@ class Store:
         return Usage(held, {outcome: int(count or 0) for outcome, count in zip(outcomes, counts, strict=True)})
 
     async def _register(self, name: str) -> None:
-        await patiently(lambda: self._redis.sadd(REGISTRY, name))
+        await patiently(lambda: self._redis.hset(REGISTRY, name, secrets.token_hex(4)))
 
     async def _run(self, script: str, name: str, *arguments: bytes | str | int, patience: float = PATIENCE_S) -> Any:
         if script not in self._scripts:
@@ -117,5 +132,7 @@ class Store:
 
 def _lifetimes(definition: Definition) -> list[int]:
     """How long rewards are accepted, the log is kept, and units are remembered."""
-    window = definition.config.reward.window_s
-    return [round(seconds * frames.MICROSECONDS) for seconds in (window, window, window)]
+    config = definition.config
+    window = config.reward.window_s
+    lifetimes = (window, max(window, config.retention_s or 0), max(window, config.sticky_s))
+    return [round(seconds * frames.MICROSECONDS) for seconds in lifetimes]

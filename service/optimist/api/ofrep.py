@@ -1,0 +1,158 @@
+"""OpenFeature's remote evaluation protocol: an experiment is a flag, and `targetingKey` is the unit."""
+
+import asyncio
+from typing import Any, Literal, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from optimist.api.documentation import failures
+from optimist.api.route import HotRoute
+from optimist.engine.engine import Engine
+from optimist.errors import InvalidRequestError, OptimistError, UnknownExperimentError
+from optimist.schema.answers import Decision, Problem, Reason
+from optimist.schema.fields import EXAMPLE_ID, examples
+from optimist.schema.problems import invalid
+from optimist.schema.requests import FlagRequest
+
+PATH = "/ofrep/v1/evaluate/flags"
+PREFIX = PATH + "/"
+KEY_PARAMETER = {"name": "key", "in": "path", "required": True, "schema": {"type": "string"}, "example": "hero"}
+
+FlagReason = Literal["SPLIT", "STATIC", "UNKNOWN"]
+_REASONS: dict[Reason, FlagReason] = {"pinned": "STATIC", "fallback": "UNKNOWN"}
+_FEATURE_TYPES = {str, int, float, bool}
+
+
+class EvaluationRequest(BaseModel):
+    model_config = ConfigDict(**examples({"context": {"targetingKey": "user-42", "country": "DE"}}), strict=True)
+
+    context: dict[str, Any] = Field(
+        default={}, description="`targetingKey` is the unit. A `linucb` experiment uses the rest as named features."
+    )
+
+
+@with_config(
+    examples({"key": "hero", "value": "b", "variant": "b", "reason": "SPLIT", "metadata": {"decision_id": EXAMPLE_ID}})
+)
+class Flag(TypedDict):
+    """`value` is the arm's value, or its id if it has none."""
+
+    key: str
+    value: Any
+    variant: str
+    reason: FlagReason
+    metadata: dict[str, str]
+
+
+class FlagFailure(TypedDict):
+    key: NotRequired[str]
+    errorCode: Literal["FLAG_NOT_FOUND", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "PARSE_ERROR", "GENERAL"]
+    errorDetails: str
+    error: Problem
+
+
+class Flags(TypedDict):
+    flags: list[Flag | FlagFailure]
+
+
+class _NoTargetingKeyError(InvalidRequestError):
+    def __init__(self) -> None:
+        super().__init__("context.targetingKey: send the id of the user or session, so that it keeps its arm.")
+
+
+def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagRequest:
+    unit = evaluation.context.get("targetingKey")
+    if unit in (None, ""):
+        raise _NoTargetingKeyError
+    # An SDK may attach nested structures, which are not features.
+    features = {
+        name: value
+        for name, value in evaluation.context.items()
+        if name != "targetingKey"
+        and (type(value) in _FEATURE_TYPES or (type(value) is list and all(type(item) is str for item in value)))
+    }
+    try:
+        request: FlagRequest = FlagRequest.__pydantic_validator__.validate_python(
+            {"experiment": key, "unit": unit, "context": features, "defer": defer}
+        )
+    except ValidationError as error:
+        problems = error.errors()
+        raise (
+            UnknownExperimentError(key[:128]) if problems[0]["loc"] == ("experiment",) else invalid(problems)
+        ) from None
+    return request
+
+
+def _flag(key: str, result: Decision | OptimistError) -> Flag | FlagFailure:
+    if isinstance(result, OptimistError):
+        return {"key": key, **_failure(result)}
+    metadata = {"reason": str(result["reason"])}
+    if result["decision_id"]:
+        metadata["decision_id"] = result["decision_id"]
+    return {
+        "key": key,
+        "value": result["arm"] if result["value"] is None else result["value"],
+        "variant": result["arm"],
+        "reason": _REASONS.get(result["reason"], "SPLIT"),
+        "metadata": metadata,
+    }
+
+
+def _failure(error: OptimistError) -> FlagFailure:
+    failure: FlagFailure = {
+        "errorCode": "GENERAL",
+        "errorDetails": str(error),
+        "error": {"code": error.code, "message": str(error)},
+    }
+    if isinstance(error, UnknownExperimentError):
+        failure["errorCode"] = "FLAG_NOT_FOUND"
+    elif isinstance(error, _NoTargetingKeyError):
+        failure["errorCode"] = "TARGETING_KEY_MISSING"
+    elif isinstance(error, InvalidRequestError):
+        failure["errorCode"] = "PARSE_ERROR" if str(error).startswith("body:") else "INVALID_CONTEXT"
+    return failure
+
+
+def _status(result: object) -> int:
+    if isinstance(result, OptimistError):
+        return 400 if isinstance(result, InvalidRequestError) else result.status
+    return 200
+
+
+class _Bulk(HotRoute):
+    def present(self, path: str, result: Any) -> tuple[int, object]:
+        return _status(result), _failure(result) if isinstance(result, OptimistError) else result
+
+    def responses(self) -> dict[int | str, dict[str, Any]]:
+        meanings = {400: "The context is not valid.", 404: "No such experiment."}
+        return failures(413, 429) | {
+            code: {"model": FlagFailure, "description": text} for code, text in meanings.items()
+        }
+
+
+class _Single(_Bulk):
+    def start(self, engine: Engine, path: str, body: bytes) -> asyncio.Future[Any]:
+        evaluation = EvaluationRequest.__pydantic_validator__.validate_json(body)
+        return self.handler(engine, _request(path.removeprefix(PREFIX), evaluation, defer=False))
+
+    def present(self, path: str, result: Any) -> tuple[int, object]:
+        return _status(result), _flag(path.removeprefix(PREFIX), result)
+
+
+def _prefetch(engine: Engine, evaluation: EvaluationRequest) -> asyncio.Future[Any]:
+    """A client fetches every flag, whether it shows it or not, so these decisions count only once exposed."""
+    template = _request("all", evaluation, defer=True)
+
+    async def evaluate() -> Flags:
+        pending = {
+            name: engine.choose(template.model_copy(update={"experiment": name})) for name in await engine.names()
+        }
+        results = {name: await result for name, result in pending.items()}
+        return {"flags": [_flag(n, r) for n, r in results.items() if not isinstance(r, UnknownExperimentError)]}
+
+    return asyncio.ensure_future(evaluate())
+
+
+SINGLE = _Single("ofrep", "Evaluate an experiment as an OpenFeature flag", EvaluationRequest, Flag, Engine.choose)
+BULK = _Bulk("ofrep_bulk", "Prefetch every experiment as a flag", EvaluationRequest, Flags, _prefetch)
