@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from optimist.cli import demo, serve, simulate
+from optimist.cli import apply, demo, manage, serve, simulate
 from optimist.cli.output import fail
 from optimist.errors import InputError, OptimistError, StartupError
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(demo.demo)
+app.command()(apply.apply)
+app.add_typer(manage.app)
 app.command()(simulate.simulate)
 
 

@@ -31,6 +31,11 @@ def table(*texts: str, numbers: Sequence[str] = ()) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, so that an arm's name cannot drive the terminal."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
 def number(value: float | None, style: str = ",.4g") -> str:
     return "–" if value is None else format(value, style)
 

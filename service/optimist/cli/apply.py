@@ -1,0 +1,101 @@
+"""`optimist apply`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from typer import Argument, Option
+
+from optimist.cli.options import AsJson
+from optimist.cli.output import out, print_json, printable
+from optimist.cli.remote import LOCAL, RefusedError, Remote, Url, path_of
+from optimist.errors import InputError
+
+_STYLES = {"+": "green", "-": "red", "~": "yellow"}
+
+
+def apply(
+    file: Annotated[Path, Argument(help="YAML, with each experiment's definition under `experiments:`.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would change.")] = False,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Create or update the experiments in a file. All are checked before any is changed, and none is deleted."""
+    remote, definitions = Remote(url), _read(file)
+    versions, changes = {}, {}
+    for name, definition in definitions.items():
+        try:
+            versions[name], current = _current(remote, name)
+            wanted = remote.call("POST", f"{path_of(name)}/preview", definition, versions[name])
+        except RefusedError as error:
+            raise InputError(f"{file}: {name}: {error}") from None
+        changes[name] = list(_differences(current, wanted))
+
+    for name, definition in definitions.items():
+        if not as_json:
+            _print(name, changes[name], is_new=not versions[name])
+        if changes[name] and not dry_run:
+            remote.call("PUT", path_of(name), definition, versions[name])  # fails if someone got in between
+    if as_json:
+        print_json({"applied": not dry_run, "changes": changes})
+    elif any(changes.values()):
+        out.print("Nothing was changed: this is a dry run." if dry_run else "Applied.", style="bold")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        # The round trip makes text of whatever YAML has and JSON lacks, such as dates.
+        content = json.loads(json.dumps(YAML(typ="safe", pure=True).load(file), default=str, allow_nan=False))
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{file} is not valid: {error}") from None
+    if (
+        not isinstance(content, dict)
+        or content.keys() != {"experiments"}
+        or not isinstance(content["experiments"], dict)
+    ):
+        raise InputError(f"{file} must have this form:\nexperiments:\n  hero:\n    arms: [a, b]")
+    return content["experiments"]
+
+
+def _current(remote: Remote, name: str) -> tuple[int, dict[str, Any]]:
+    try:
+        summary = remote.call("GET", path_of(name))
+    except RefusedError as error:
+        if error.status != 404:
+            raise
+        return 0, {}
+    return summary["version"], summary["config"]
+
+
+def _differences(current: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
+    old, new = _flattened(current), _flattened(wanted)
+    for field in old | new:
+        if field not in old:
+            yield f"+ {field}: {new[field]}"
+        elif field not in new:
+            yield f"- {field}: {old[field]}"
+        elif old[field] != new[field]:
+            yield f"~ {field}: {old[field]} → {new[field]}"
+
+
+def _flattened(config: dict[str, Any]) -> dict[str, str]:
+    """One line for each setting that has a value."""
+    fields = {name: value for name, value in config.items() if name not in ("arms", "policy", "reward")}
+    fields |= {f"{part}.{name}": value for part in ("policy", "reward") for name, value in config.get(part, {}).items()}
+    if arms := config.get("arms"):
+        fields["arms"] = [arm["id"] for arm in arms]
+        for arm in arms:
+            settings = {"value": arm["value"], "features": arm["features"], "paused": arm["paused"] or None}
+            fields |= {f"arms.{arm['id']}.{name}": value for name, value in settings.items()}
+    return {name: json.dumps(value, ensure_ascii=False) for name, value in fields.items() if value is not None}
+
+
+def _print(name: str, lines: list[str], is_new: bool) -> None:
+    out.print(f"{name}: {'new' if is_new else 'changed' if lines else 'no change'}", style="bold")
+    for line in lines:
+        out.print(f"  {printable(line)}", style=_STYLES[line[0]])

@@ -1,0 +1,54 @@
+"""Calls a running service on behalf of a command."""
+
+import os
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import httpx
+from typer import Argument, Option
+
+from optimist.errors import InputError
+
+LOCAL = "http://127.0.0.1:8000"
+Url = Annotated[str, Option(envvar="OPTIMIST_URL", help="The service. Its key is read from OPTIMIST_ADMIN_KEY.")]
+Experiment = Annotated[str, Argument(help="The experiment's name.")]
+
+
+class RefusedError(InputError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Remote:
+    def __init__(self, url: str) -> None:
+        keys = os.environ.get("OPTIMIST_ADMIN_KEY") or os.environ.get("OPTIMIST_READ_KEY") or ""
+        key = keys.split(",")[0].strip()
+        self._url = url.rstrip("/")
+        self._http = httpx.Client(headers={"X-API-Key": key} if key else {}, timeout=120)
+
+    def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, self._url + path, **options)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise InputError(
+                f"The service cannot be reached ({type(error).__name__}). Start it, or set --url or OPTIMIST_URL."
+            ) from None
+        if response.is_success:
+            return response
+        try:
+            message = response.json()["error"]["message"]
+        except (ValueError, TypeError, KeyError):
+            message = f"Status {response.status_code} came from something other than Optimist. Check --url."
+        if response.status_code == 401:
+            message = "The service wants a key. Set OPTIMIST_ADMIN_KEY to a valid one."
+        raise RefusedError(response.status_code, message)
+
+    def call(self, method: str, path: str, body: object = None, version: int | None = None) -> Any:
+        headers = {} if version is None else {"If-Match": f'"{version}"'}
+        response = self.send(method, path, json=body, headers=headers)
+        return response.json() if response.content else None
+
+
+def path_of(experiment: str) -> str:
+    return f"/experiments/{quote(experiment, safe='')}"

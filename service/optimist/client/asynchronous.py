@@ -1,0 +1,122 @@
+"""The client's logic. The synchronous client runs this on a thread of its own."""
+
+import logging
+import os
+import secrets
+import time
+from typing import Any, Self, Unpack
+
+from optimist.client.options import ChooseOptions, ClientOptions, RewardOptions, Target, TargetOptions
+from optimist.client.outbox import Outbox
+from optimist.client.results import ClientError, Decision, Outcome, Rank
+from optimist.client.transport import Transport, encode
+
+logger = logging.getLogger("optimist.client")
+
+QUIET_S = 10.0  # between log lines about the same failure of `choose`
+
+
+class AsyncClient:
+    """Use it from one event loop. `url` is OPTIMIST_URL by default, or else the local service."""
+
+    def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
+        if unknown := options.keys() - ClientOptions.__annotations__.keys():
+            raise TypeError(f"Unknown option {min(unknown)!r}.")
+        key = options.get("key") or os.environ.get("OPTIMIST_APP_KEY", "").split(",")[0].strip()
+        self.deadline = options.get("deadline", 0.3)
+        self._reward_deadline = options.get("reward_deadline", 2.0)
+        self._on_error = options.get("on_error", self._log)
+        self._strict = options.get("strict", False)
+        self._transport = Transport(url or os.environ.get("OPTIMIST_URL") or "http://127.0.0.1:8000", key)
+        self._outbox = Outbox(self._transport, self._report)
+        self._logged_at: dict[str, float] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def choose(
+        self, experiment: str, *, default: str, default_value: Any = None, **options: Unpack[ChooseOptions]
+    ) -> Decision:
+        """Get an arm within the deadline. If the service cannot give one, it is `default`, and `error` says why."""
+        request: dict[str, Any] = {"experiment": experiment, **options}
+        if request.get("unit") is None and request.get("request_id") is None:
+            request["request_id"] = secrets.token_hex(12)  # so that a retry is the same decision
+        try:
+            answer = await self._transport.post("/choose", encode(request), self.deadline)
+            if "arm" not in answer:
+                raise ClientError("bad_answer", "The answer came from something other than Optimist.")
+            return Decision.of(answer)
+        except ClientError as error:
+            self._fail(error)
+            ranking = (Rank(default, None, default_value),) if options.get("top") else ()
+            return Decision(default, default_value, "default", ranking=ranking, error=error)
+
+    async def reward(self, decision: Target = None, reward: float = 1, **options: Unpack[RewardOptions]) -> Outcome:
+        """Wait until the reward is counted. However often it has to be sent, it counts once."""
+        return await self._send("/reward", _reward(decision, reward, options))
+
+    def reward_later(self, decision: Target = None, reward: float = 1, **options: Unpack[RewardOptions]) -> None:
+        """Return at once, and send the reward in the background. If it cannot be delivered, that is reported."""
+        if request := _reward(decision, reward, options):
+            try:
+                self._outbox.put(encode(request))
+            except ClientError as error:
+                self._report(ClientError(error.code, error.message, request))
+
+    async def expose(self, decision: Target = None, **options: Unpack[TargetOptions]) -> Outcome:
+        """Say that a deferred decision was shown."""
+        return await self._send("/expose", _naming(decision, options))
+
+    async def flush(self, seconds: float = 5) -> bool:
+        """Wait for the background rewards. Returns whether none is left."""
+        return await self._outbox.flush(seconds)
+
+    async def close(self, seconds: float = 5) -> None:
+        """Flush, report the rewards that are left, and close the connections."""
+        await self._outbox.close(seconds)
+        await self._transport.close()
+
+    async def _send(self, path: str, request: dict[str, Any] | None) -> Outcome:
+        if not request:
+            return Outcome("skipped")
+        try:
+            answer = await self._transport.post(path, encode(request), self._reward_deadline)
+            return Outcome(answer.get("status", "failed"))
+        except ClientError as error:
+            error.request = request
+            self._fail(error)
+            return Outcome("failed", error)
+
+    def _fail(self, error: ClientError) -> None:
+        if self._strict and not error.may_pass:
+            raise error
+        self._report(error)
+
+    def _report(self, error: ClientError) -> None:
+        try:
+            self._on_error(error)
+        except Exception:
+            logger.exception("on_error failed.")
+
+    def _log(self, error: ClientError) -> None:
+        if error.request:
+            logger.error("%s The request was %s", error, error.request)
+        elif time.monotonic() > self._logged_at.get(error.code, -QUIET_S) + QUIET_S:
+            self._logged_at[error.code] = time.monotonic()
+            logger.log(logging.WARNING if error.may_pass else logging.ERROR, "Using the default arm. %s", error)
+
+
+def _naming(decision: Target, options: TargetOptions) -> dict[str, Any] | None:
+    """The fields that name a decision, or None if it was never recorded."""
+    decision_id = decision.decision_id if isinstance(decision, Decision | Rank) else decision
+    if decision_id is None:
+        return dict(options) if "unit" in options else None
+    return {"decision_id": decision_id, **options}
+
+
+def _reward(decision: Target, reward: float, options: RewardOptions) -> dict[str, Any] | None:
+    request = _naming(decision, options)
+    return request and {"reward": reward, "reward_id": secrets.token_hex(12), **request}

@@ -1,0 +1,88 @@
+"""Rewards that are sent in the background, in batches, until each is delivered or reported."""
+
+import asyncio
+import json
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from optimist.client.results import ClientError
+from optimist.client.transport import Transport
+
+BATCH = 1_000
+CAPACITY = 100_000
+PATIENCE_S = 60.0  # for one reward, while the service is down
+ATTEMPT_S = 5.0
+PAUSE_S = 0.25
+
+
+class Outbox:
+    def __init__(self, transport: Transport, report: Callable[[ClientError], None]) -> None:
+        self._transport, self._report = transport, report
+        self._waiting: deque[tuple[str, float]] = deque()  # a request as JSON, and when to give up on it
+        self._sender: asyncio.Task[None] | None = None
+        self._closing = False
+
+    def put(self, request: str) -> None:
+        if len(self._waiting) >= CAPACITY:
+            self._give_up(request, ClientError("queue_full", f"{CAPACITY:,} rewards are waiting already."))
+            return
+        self._waiting.append((request, time.monotonic() + PATIENCE_S))
+        if not self._sender or self._sender.done():
+            self._sender = asyncio.get_running_loop().create_task(self._send())
+
+    async def flush(self, seconds: float) -> bool:
+        if self._sender:
+            await asyncio.wait([self._sender], timeout=seconds)
+        return not self._waiting
+
+    async def close(self, seconds: float) -> None:
+        if not await self.flush(seconds) and self._sender:
+            self._closing = True
+            self._sender.cancel()
+            await asyncio.wait([self._sender])
+            self._closing = False
+
+    async def _send(self) -> None:
+        try:
+            await self._drain()
+        except asyncio.CancelledError:
+            try:
+                if not self._closing:  # the event loop is ending, and waits for this
+                    await asyncio.wait_for(self._drain(), ATTEMPT_S)
+            except TimeoutError:
+                pass
+            finally:
+                while self._waiting:
+                    self._give_up(self._waiting.popleft()[0], ClientError("timeout", "The client closed first."))
+            raise
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            # The batch stays queued until it is answered, so that a cancellation loses none of it.
+            size = min(len(self._waiting), BATCH)
+            body = '{"requests":[' + ",".join(self._waiting[place][0] for place in range(size)) + "]}"
+            errors = await self._errors(body, size)
+            again = []
+            for error in errors:
+                request, give_up_at = waiting = self._waiting.popleft()
+                if error and error.may_pass and time.monotonic() < give_up_at:
+                    again.append(waiting)
+                elif error:
+                    self._give_up(request, error)
+            if again:
+                self._waiting.extendleft(reversed(again))
+                await asyncio.sleep(PAUSE_S)
+
+    async def _errors(self, body: str, size: int) -> list[ClientError | None]:
+        try:
+            results: list[Any] = (await self._transport.post("/reward/batch", body, ATTEMPT_S)).get("results", [])
+            if len(results) != size:
+                raise ClientError("bad_answer", "The answer came from something other than Optimist.")
+        except ClientError as error:
+            return [error] * size
+        return [ClientError(r["error"]["code"], r["error"]["message"]) if "error" in r else None for r in results]
+
+    def _give_up(self, request: str, error: ClientError) -> None:
+        self._report(ClientError(error.code, f"A reward was not delivered. {error.message}", json.loads(request)))

@@ -1,0 +1,79 @@
+"""Posts JSON within a deadline. Only requests that are safe to repeat may be given to it."""
+
+import asyncio
+import json
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+
+from optimist.client.results import ClientError
+
+
+def encode(request: Mapping[str, Any]) -> str:
+    try:
+        return _ENCODER.encode(request)
+    except (TypeError, ValueError) as error:
+        raise ClientError("invalid_request", f"It cannot be sent as JSON: {error}.") from None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and numbers, decimals and sets are what apps often have at hand."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, set | frozenset) else float(value)
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain)
+
+
+class Transport:
+    def __init__(self, url: str, key: str | None) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise ValueError("The service's URL must start with http:// or https://.")
+        self._url = url.rstrip("/")
+        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    async def post(self, path: str, body: str, deadline: float) -> dict[str, Any]:
+        last = ClientError("timeout", f"The service did not answer within {deadline:g} s.")
+        pause = 0.0
+        try:
+            async with asyncio.timeout(deadline) as timeout:
+                while True:
+                    try:
+                        return await self._attempt(path, body)
+                    except ClientError as error:
+                        last = error
+                        if not error.may_pass or asyncio.get_running_loop().time() + 4 * pause > (timeout.when() or 0):
+                            raise
+                    await asyncio.sleep(pause * random.uniform(0.5, 1.5))
+                    pause = min(3 * pause + 0.02, 1.0)
+        except TimeoutError:
+            raise last from None
+
+    async def _attempt(self, path: str, body: str) -> dict[str, Any]:
+        if not self._session:
+            self._session = aiohttp.ClientSession(headers=self._headers, cookie_jar=aiohttp.DummyCookieJar())
+        try:
+            async with self._session.post(self._url + path, data=body.encode(), allow_redirects=False) as response:
+                content = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise ClientError("unreachable", f"The service cannot be reached ({type(error).__name__}).") from None
+        try:
+            answer = dict(json.loads(content))
+            if response.status == 200:
+                return answer
+            raise ClientError(answer["error"]["code"], answer["error"]["message"])
+        except (ValueError, TypeError, KeyError):
+            raise ClientError(
+                "bad_answer", f"Status {response.status} came from something other than Optimist."
+            ) from None

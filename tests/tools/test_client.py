@@ -1,0 +1,162 @@
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from loadtests.caller import Caller
+from loadtests.servers import ROOT, Service, free_port
+from optimist.client import AsyncClient, Client, ClientError
+from tests.helpers import at_once, command
+
+
+@pytest.fixture
+def errors():
+    return []
+
+
+@pytest.fixture
+def client(service, errors):
+    with Client(service.url, deadline=10, reward_deadline=10, on_error=errors.append) as client:
+        yield client
+
+
+def python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=True
+    )
+
+
+def test_importing_it_loads_none_of_the_server():
+    loaded = python("import sys, optimist.client; print(*sys.modules)").stdout.split()
+    assert not {"fastapi", "numpy", "pydantic", "redis", "uvicorn", "prometheus_client", "rich"} & set(loaded)
+
+
+def test_it_chooses_exposes_and_rewards_from_many_threads(experiment, client, errors):
+    experiment.put(arms=[{"id": "a", "value": 1}, {"id": "b", "value": 1}], policy="linucb")
+    decisions = at_once(
+        lambda n: client.choose(experiment.name, default="z", context=np.ones(2), top=2, defer=True), range(20)
+    )
+    assert {(decision.value, decision.reason) for decision in decisions} == {(1, "policy")}
+    assert client.expose(decisions[0]).status == "applied"
+    assert [
+        client.reward(target).status for target in (decisions[1].ranking[1], decisions[2].decision_id, decisions[2])
+    ] == ["applied", "applied", "duplicate"]
+    assert (experiment.get()["decisions"], errors) == (3, [])
+
+
+def test_a_mistake_is_visible_but_fails_no_page(experiment, client, errors, service, caplog):
+    decision = client.choose("absent", default="z", default_value=9)
+    assert (decision.arm, decision.value, decision.reason, decision.error.code) == (
+        "z",
+        9,
+        "default",
+        "unknown_experiment",
+    )
+    assert client.reward(decision).status == "skipped"
+    assert client.choose("absent", default="z", context=[float("nan")]).error.code == "invalid_request"
+    assert len(errors) == 2
+    with Client(service.url, deadline=10) as quiet:
+        quiet.choose("absent", default="z")
+    assert "unknown_experiment" in caplog.text
+    with Client(service.url, deadline=10, strict=True) as strict, pytest.raises(ClientError, match="absent"):
+        strict.choose("absent", default="z")
+
+
+def test_it_keeps_its_deadline_when_the_service_is_frozen_or_stopped(own_redis, errors):
+    async def choose_async():
+        async with AsyncClient(service.url, deadline=0.2, on_error=errors.append) as client:
+            return await client.choose("hero", default="z")
+
+    with (
+        Service(redis_url=own_redis.url, admin_key="right") as service,
+        Client(service.url, key="wrong", deadline=0.2, on_error=errors.append) as client,
+    ):
+        with Client(service.url, key="wrong", deadline=10, on_error=errors.append) as patient:
+            assert patient.choose("hero", default="z").error.code == "unauthorized"
+        for halt, code in [
+            (lambda: service.process.send_signal(signal.SIGSTOP), "timeout"),
+            (service.kill, "unreachable"),
+        ]:
+            halt()
+            for choose in (lambda: client.choose("hero", default="z"), lambda: asyncio.run(choose_async())):
+                started = time.monotonic()
+                decision = choose()
+                assert (decision.arm, decision.error.code) == ("z", code)
+                assert time.monotonic() - started < 0.2 + 0.5  # the rest is for a busy machine
+
+
+def test_a_retry_after_a_lost_answer_counts_once(experiment, errors):
+    seen = set()
+
+    class DropsFirstAnswers(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            answer = experiment.http.post(self.path, content=body)
+            if body in seen:
+                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + answer.content)
+            seen.add(body)
+
+    experiment.put(arms=["a"], reward={"range": [0, None], "combine": "sum"})
+    with ThreadingHTTPServer(("127.0.0.1", 0), DropsFirstAnswers) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.05,), daemon=True).start()
+        with Client(
+            f"http://127.0.0.1:{proxy.server_port}", deadline=10, reward_deadline=10, on_error=errors.append
+        ) as client:
+            decision = client.choose(experiment.name, default="z")
+            client.reward(decision, 5)
+            client.reward_later(decision, 2)
+        proxy.shutdown()
+    assert (len(seen), errors) == (3, [])
+    assert experiment.get()["arms"]["a"] == {"decisions": 1, "rewards": 1, "reward_sum": 7, "mean": 7}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "c = Client()\nfor d in ids: c.reward_later(d)",
+        "async def main():\n c = AsyncClient()\n for d in ids: c.reward_later(d)\n"
+        " await asyncio.sleep(0)\nasyncio.run(main())",
+        "c = Client(); c.reward(ids[0])\nif not os.fork():\n for d in ids[1:]: c.reward_later(d)\nelse: os.wait()",
+    ],
+    ids=["sync", "async", "forked"],
+)
+def test_background_rewards_are_flushed_at_exit(experiment, service, code):
+    ids = [decision["decision_id"] for decision in experiment.put(arms=["a"]).choose_many(1200)]
+    prelude = "import asyncio, json, os\nfrom optimist.client import *\nids = json.loads(os.environ['IDS'])\n"
+    python(prelude + code, IDS=json.dumps(ids), OPTIMIST_URL=f"http://localhost:{service.port}")
+    assert experiment.get()["arms"]["a"]["rewards"] == 1200
+
+
+def test_a_reward_that_cannot_be_delivered_is_reported_with_its_request(client, errors):
+    client.reward_later("made-up", 1)
+    client.flush()
+    offline = Client(f"http://127.0.0.1:{free_port()}", on_error=errors.append)
+    offline.reward_later("lost", 0.5)
+    offline.close(0.1)
+    assert [(error.code, error.request["decision_id"]) for error in errors] == [
+        ("unknown_decision", "made-up"),
+        ("timeout", "lost"),
+    ]
+
+
+def test_the_examples_learn_what_they_say(own_redis):
+    expected = {
+        "headline": ["shown: How we did it"],
+        "pricing": ["quoted: $29"],
+        "routing": ["code: coder", "chat: small"],
+    }
+    with Service(redis_url=own_redis.url) as service:
+        command("apply", ROOT / "examples/experiments.yaml", OPTIMIST_URL=service.url)
+        for name, lines in expected.items():
+            code = f"import random, runpy; random.seed(0); runpy.run_path({str(ROOT / 'examples' / name)!r} + '.py')"
+            output = python(code, OPTIMIST_URL=service.url).stdout
+            assert all(line in output for line in lines), output
+            assert Caller(service.http, name).get()["decisions"] > 900
