@@ -13,8 +13,8 @@ from optimist.policies.selection import best_of
 from optimist.stats.evidence import Evidence
 from optimist.stats.linear import Linear
 
-# The calibrated bonus, in posterior standard deviations.
-WIDTH = 1.5
+# The calibrated bonus, in posterior standard deviations: more where rewards are rare, and less where failures are.
+WIDTH, LEAN = 1.2, 0.3
 
 
 class LinUCB(Policy):
@@ -80,7 +80,7 @@ class LinUCB(Policy):
         if self.beta:
             noise = np.sqrt(linear.fitted.information() + 2 * math.log(1 / (self.delta or 0.05)))
             return (self.sigma or 1.0) * noise + math.sqrt(self.lambda_ or 1.0) * (self.theta_norm or 1.0)
-        return WIDTH * math.sqrt(evidence.calibration.noise)
+        return (WIDTH + LEAN * evidence.calibration.lean) * math.sqrt(evidence.calibration.noise)
 
 
 def _open_share(evidence: Evidence, now: float) -> float:

@@ -10,8 +10,8 @@ from optimist.policies.index import IndexPolicy
 from optimist.stats.evidence import Evidence
 
 # These were chosen by simulation, across rare, common and skewed rewards. `docs/algorithms.md` has the results.
-HORIZON = 30_000  # decisions that an experiment is expected to have still ahead of it
-NEGLECT = 330  # the width grows once an arm has had under about one in this many of the decisions
+AHEAD = 30_000  # decisions that an experiment is expected to have still ahead of it
+NEGLECT, HEAD_START = 200, 10_000  # the width grows once an arm has had under one in 200 decisions, 10,000 added
 LUCK = 1.8  # typical rewards that each arm gets the benefit of the doubt for
 PLENTY = 1_500  # rewards in all, past which that grows
 UNSEEN = 0.15  # the same, times √t, for rewards larger than any seen so far
@@ -21,7 +21,7 @@ class UCB(IndexPolicy):
     """Plays the largest μ̂ᵢ + zᵢ σ / √nᵢ + b / nᵢ, a Bernstein bound in which σ and b are measured, not assumed.
 
     μ̂ᵢ is shrunk a little toward the pooled mean, and corrected for delay, shared drift and outliers.
-    zᵢ² = 1 + ln(1 + (t + 30,000) / 330 nᵢ), so no arm is given up for good. It has no proven regret bound.
+    zᵢ² = 1 + ln(1 + (t + 10,000) / 200 nᵢ), so no arm is given up for good. It has no proven regret bound.
     """
 
     name: Literal["ucb"] = "ucb"
@@ -35,10 +35,10 @@ class UCB(IndexPolicy):
         # A pending decision counts in full here, so slow feedback spreads the traffic.
         trials = (evidence.decisions + ahead) * evidence.response_rate + pooled.prior
         total = evidence.observed.sum()
-        squared_width = 1 + np.log1p((total + HORIZON) / NEGLECT / trials)
+        squared_width = 1 + np.log1p((total + HEAD_START) / NEGLECT / trials)
         # A price that sells rarely but dearly looks worthless until its first sale.
         unseen = min(UNSEEN * pooled.size * math.sqrt(total), max(evidence.reward.bounds[1] - pooled.largest, 0))
         # The more rewards there are to come, the more it pays to be sure.
-        luck = LUCK * max((total + HORIZON) / pooled.rarity / PLENTY, 1) ** 0.3
+        luck = LUCK * max((total + AHEAD) / pooled.rarity / PLENTY, 1) ** 0.3
         reach = luck * math.sqrt(pooled.variance * pooled.rarity) + unseen * (pooled.mean > 0)
         return mean, np.sqrt(squared_width * pooled.variance / trials) + reach / trials

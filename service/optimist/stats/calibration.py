@@ -17,6 +17,8 @@ from optimist.stored import Stored
 # Before any evidence, features are expected to explain this much, next to the noise, at a rate of one half.
 # For rarer rewards it is less: (4 / rarity)^1.5 times as much.
 FIRST_GUESS = 1.0
+# Where rewards are nearly noiseless, a wider prior than this only makes every arm try every outlier.
+MOST_VARIANCE = 15.0
 # How many coefficients' worth of evidence it takes to move the variance of all features, and of one.
 LEVEL_INERTIA = 4.0
 FEATURE_INERTIA = 0.7
@@ -44,10 +46,11 @@ class Totals:
 
 
 class Calibration(Stored):
-    STORED = ("noise", "response_rate", "_common")
+    STORED = ("noise", "lean", "response_rate", "_common")
 
     def __init__(self) -> None:
         self.noise = 1.0  # the variance of a reward around its prediction
+        self.lean = 0.0  # the skew of rewards, from −1 to 1: 1 − 2p for conversions at rate p
         self.response_rate = 1.0  # the share of decisions that the means will come to rest on
         self._common: Floats = np.zeros(0)  # the penalty on the centre
 
@@ -60,6 +63,7 @@ class Calibration(Stored):
         """One step toward the best penalties, unless `penalty` fixes them."""
         gram, b = linear.fitted, linear.b + totals.expected
         self.response_rate = totals.response_rate
+        self.lean = totals.spread.skew / (totals.spread.variance * totals.spread.rarity) ** 0.5
         if penalty is not None:
             self._fit_noise(linear, _freedom(linear), totals)
             linear.set_prior(penalty, 0.0, totals.response_rate)
@@ -89,7 +93,7 @@ class Calibration(Stored):
             counts = np.bincount(columns.features, freedom)
             level = (LEVEL_INERTIA * guess + sizes.sum()) / (LEVEL_INERTIA + counts.sum())
             variances = (FEATURE_INERTIA * level + sizes) / (FEATURE_INERTIA + counts)
-            fitted: Floats = scales / np.minimum(variances, 1e6)[columns.features]
+            fitted: Floats = scales / np.minimum(variances, MOST_VARIANCE)[columns.features]
             return fitted
 
         self._common = penalties((centre - base) ** 2, common_freedom)
