@@ -31,11 +31,11 @@ class LocalExperiment:
 
     def record(self, now: float, picks: Sequence[Pick]) -> None:
         """Each call needs a later time than the last."""
-        slots, bonus, gap = zip(*((pick.arm, pick.bonus, pick.gap) for pick in picks), strict=True)
-        decisions = Decisions(np.array(slots), np.array(bonus), np.array(gap), [pick.payload for pick in picks])
-        self.model.add_decisions(now, decisions)
+        columns = zip(*((pick.arm, pick.flags, pick.bonus, pick.gap) for pick in picks), strict=True)
+        slots, flags, bonus, gap = map(np.array, columns)
+        self.model.add_decisions(now, Decisions(slots, flags, bonus, gap, [pick.payload for pick in picks]))
 
     def reward(self, now: float, rewards: Sequence[tuple[Pick, float, float]]) -> None:
         """Each is a pick, when it was recorded, and what it earned."""
         rows = [(pick.arm, value, 0.0, True, decided_at, pick.payload) for pick, decided_at, value in rewards]
-        self.model.add_rewards(now, Rewards.of_rows(rows))
+        self.model.add_rewards(now, Rewards.of_rows(rows), np.array([pick.flags for pick, _, _ in rewards]))

@@ -34,7 +34,7 @@ Value = float | bool | str | None
 
 
 class Table:
-    """Columns are found by name, whatever the letter case. `needs` lists those that make a row the header."""
+    """Columns are found by name, whatever the letter case. The header is the first row with one of `needs`."""
 
     def __init__(self, path: Path, needs: Sequence[str]) -> None:
         self.path, self._needs = path, needs
@@ -138,20 +138,20 @@ class Table:
         self._points = _decimal_marks([[row[p].strip() for row in rows if p < len(row)] for p in self._kept], separator)
 
     def _find_header(self, sample: list[str]) -> tuple[int, str, list[str]]:
-        """The first line that names the needed columns, under the separator that splits it furthest."""
+        """The first line that names a needed column, under the separator that splits it furthest."""
         needed = {_key(name) for name in self._needs}
         for number, line in enumerate(sample[:100], 1):
             splits = {
                 s: next(csv.reader([line[:100_000]], delimiter=s, skipinitialspace=True), []) for s in _SEPARATORS
             }
             fits = {
-                s: [cell.strip() for cell in cells] for s, cells in splits.items() if needed <= set(map(_key, cells))
+                s: [cell.strip() for cell in cells] for s, cells in splits.items() if needed & set(map(_key, cells))
             }
             if fits:
                 separator = max(fits, key=lambda s: len(fits[s]))
                 if sum(map(bool, fits[separator])) > 1:
                     return number, separator, fits[separator]
-        wanted = " and ".join(map(repr, self._needs))
+        wanted = " or ".join(map(repr, self._needs))
         raise InputError(f"{self.path}: no header row has a column named {wanted} beside the others.")
 
     def _fitted(self, row: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from optimist.api import experiments, failures, hot, monitoring
+from optimist.api import console, evidence, experiments, failures, hot, monitoring
 from optimist.api.access import Access
 from optimist.api.documentation import DESCRIPTION, KEYS
 from optimist.api.front import Front
@@ -62,6 +62,8 @@ class Worker:
         app.include_router(hot.documented(), dependencies=keys)
         app.include_router(experiments.router, dependencies=keys)
         app.include_router(experiments.units, dependencies=keys)
+        app.include_router(evidence.router, dependencies=keys)
+        app.include_router(console.router)
         app.include_router(monitoring.guarded, dependencies=keys)
         app.include_router(monitoring.probes)
         front = Front(app, Access(self.settings), vitals)

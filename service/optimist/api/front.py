@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 Call = tuple[HotRoute, str, float]  # with its path, and when it arrived
 Response = tuple[int, list[tuple[bytes, bytes]], bytes]
 
-_OPEN_PATHS = {"/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
+_OPEN_PATHS = {"/", "/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
 _JSON = (b"content-type", b"application/json")
 _EXTRA_HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
@@ -130,7 +130,7 @@ def extra_headers(status: int) -> list[tuple[bytes, bytes]]:
 def _need(scope: Scope) -> Need:
     if scope["method"] not in ("GET", "HEAD"):
         return Need.ADMIN
-    return Need.NOTHING if scope["path"] in _OPEN_PATHS else Need.READ
+    return Need.NOTHING if scope["path"] in _OPEN_PATHS or scope["path"].startswith("/console/") else Need.READ
 
 
 async def _respond(send: Send, response: Response) -> None:

@@ -12,6 +12,8 @@ from optimist.engine.engine import Engine
 from optimist.errors import UnavailableError, UnknownExperimentError, UnreadableError
 from optimist.experiment.model import Model
 from optimist.experiment.regret import regret_of
+from optimist.reports import health
+from optimist.reports.report import lift_of
 from optimist.vitals import Histogram, Vitals
 
 _FAMILIES = {
@@ -32,6 +34,10 @@ _FAMILIES = {
     ),
     "regret_optimism_estimate": ("gauge", "Twice the bonus of every chosen arm, where no bound is proven."),
     "regret_theory_bound": ("gauge", "The policy's proven bound on regret."),
+    "lift": ("gauge", "What the policy earns for each decision beyond the holdout."),
+    "lift_low": ("gauge", "The lower end of the lift's 95% interval."),
+    "lift_high": ("gauge", "The upper end of the lift's 95% interval."),
+    "health_finding": ("gauge", "1 while the report has this finding."),
     "stored_bytes": ("gauge", "About how much Redis memory the experiment holds."),
     "experiment_readable": ("gauge", "0 if the experiment's stored data is damaged."),
     "redis_up": ("gauge", "Whether this scrape could read the experiments."),
@@ -70,7 +76,8 @@ class Scrape:
         usage = await engine.store.usage(name)
         try:
             async with engine.current(name) as state:
-                self._add_model(name, state.model, state.position / 1e6)
+                self._add_model(name, state.model, engine.now(name))
+                self._add_report(name, state.model, engine.now(name), usage.outcomes)
         except UnreadableError:
             self._add("experiment_readable", 0, experiment=name)
             return
@@ -102,6 +109,15 @@ class Scrape:
         else:
             self._add("regret_optimism_bound", regret.optimism, experiment=name)
             self._add("regret_theory_bound", regret.theory, experiment=name)
+
+    def _add_report(self, name: str, model: Model, now: float, outcomes: dict[str, int]) -> None:
+        found = {finding.code for finding in health.findings(model, now, outcomes)}
+        for code in health.CODES:
+            self._add("health_finding", code in found, experiment=name, finding=code)
+        if lift := lift_of(model):
+            for family, value in {"lift": lift.mean, "lift_low": lift.low, "lift_high": lift.high}.items():
+                if value is not None:
+                    self._add(family, value, experiment=name)
 
     def _add_vitals(self, vitals: Vitals) -> None:
         for route, histogram in vitals.latency.items():

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from optimist.cli import apply, demo, manage, serve, simulate
+from optimist.cli import apply, demo, evidence, export, manage, serve, simulate
 from optimist.cli.output import fail
 from optimist.errors import InputError, OptimistError, StartupError
 
@@ -19,6 +19,8 @@ app.command()(serve.serve)
 app.command()(demo.demo)
 app.command()(apply.apply)
 app.add_typer(manage.app)
+app.add_typer(evidence.app)
+app.command()(export.export)
 app.command()(simulate.simulate)
 
 

@@ -25,12 +25,13 @@ VISITORS_AT_ONCE = 50
 
 
 def demo(
-    visitors: Annotated[int, Option(min=1, help="How many to simulate.")] = 10_000,
+    visitors: Annotated[int, Option(min=1, help="How many to simulate.")] = 20_000,
     rate: Annotated[int, Option(min=1, help="Visitors a second.")] = 1_000,
 ) -> None:
     """Start a throwaway service, send it simulated visitors, and watch traffic move to the best headline."""
     with _service() as http:
-        http.put("/experiments/headline", json={"arms": list(CLICK_RATES)}).raise_for_status()
+        http.put("/experiments/headline", json={"arms": list(CLICK_RATES), "holdout": 0.2}).raise_for_status()
+        out.print(f"Watch it in the console: {http.base_url}/#/headline\n", style="bold")
         shown: list[str] = []
         clicks: Counter[str] = Counter()
         with Live(console=out) as live:
@@ -43,6 +44,10 @@ def demo(
                 time.sleep(max(0.0, started + len(shown) / rate - time.monotonic()))
         even = visitors * sum(CLICK_RATES.values()) / len(CLICK_RATES)
         out.print(f"\n{clicks.total():,} clicks, where an even split would expect {even:,.0f}.")
+        out.print(http.get("/experiments/headline/report").json()["verdict"])
+        if sys.stdin.isatty():
+            with suppress(EOFError):
+                out.input("The console stays open until you press Enter. ")
 
 
 def _visit(http: httpx.Client, visitors: int) -> list[tuple[str, bool]]:

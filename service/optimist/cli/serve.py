@@ -37,5 +37,5 @@ def serve(
     data = "the given Redis" if settings.redis_url else settings.data_dir.resolve()
     server.serve(
         settings,
-        lambda: err.print(f"Optimist is at http://{address}:{settings.port}/docs, with its data in {data}."),
+        lambda: err.print(f"Optimist is at http://{address}:{settings.port}, with its data in {data}."),
     )

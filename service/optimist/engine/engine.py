@@ -63,6 +63,10 @@ class Engine:
             if not lane.mirror.last_known:
                 self.forget(lane)
 
+    def now(self, name: str) -> float:
+        """The time on the clock of an experiment that is being held."""
+        return self._lane(name).mirror.redis_time()
+
     def forget(self, lane: Lane) -> None:
         """Drop a lane that holds no experiment, so that unknown names cost no memory."""
         if self.lanes.get(lane.mirror.name) is lane:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from optimist.arrays import Floats
+from optimist.arrays import Floats, Ints
 from optimist.features.space import Space
 from optimist.policies.base import Policy
 from optimist.stats.calibration import Columns
-from optimist.stats.events import Decisions, Rewards
+from optimist.stats.events import Rewards
 from optimist.stats.evidence import Evidence
 from optimist.stats.linear import Linear
 from optimist.stored import Stored
@@ -46,20 +46,19 @@ class Contextual(Stored):
         else:
             self._evidence.linear.set_prior(self._policy.ridge_penalty or 1.0)
 
-    def add_decisions(self, at: float, decisions: Decisions) -> None:
-        payloads = decisions.payloads
+    def add_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None = None) -> None:
         if self.space.named:
             earlier = self.space.layout
             self.space.observe(payloads, at)
             self._widen(earlier)
-        self._evidence.add_decisions(at, decisions.slots, self.space.of_payloads(payloads, np.array([at])))
+        self._evidence.add_decisions(at, slots, self.space.of_payloads(payloads, np.array([at])), past)
         self._unfitted[0] += len(payloads)
         if self._refit_at:
-            self._decisions += zip([at] * len(payloads), decisions.slots.tolist(), payloads, strict=True)
+            self._decisions += zip([at] * len(payloads), slots.tolist(), payloads, strict=True)
         self._keep_fit(at)
 
-    def add_rewards(self, at: float, rewards: Rewards) -> None:
-        self._evidence.add_rewards(at, rewards, self.space.of_payloads(rewards.payloads, rewards.decided_at))
+    def add_rewards(self, at: float, rewards: Rewards, past: Floats | None = None) -> None:
+        self._evidence.add_rewards(at, rewards, self.space.of_payloads(rewards.payloads, rewards.decided_at), past)
         self._unfitted[1] += len(rewards.payloads)
         if self._refit_at:
             self._rewards += rewards.rows()

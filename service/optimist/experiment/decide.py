@@ -11,6 +11,7 @@ from optimist.experiment.model import Model
 from optimist.features.space import shared_payload
 from optimist.policies.base import ROUND, Query
 from optimist.schema.answers import Reason
+from optimist.stats.events import RANDOM, REASON_BITS, REASONS, RESTRICTED
 
 # The most numbers in one round's feature vectors, which large decision sets would otherwise blow up.
 ROUND_CELLS = 2**20
@@ -20,12 +21,15 @@ ROUND_CELLS = 2**20
 class Pick:
     arm: int  # a place in the menu
     probability: float
-    reason: Reason
     bonus: float
     gap: float
     payload: bytes
-    restricted: bool  # whether some arms were ruled out for this request
+    flags: int  # see `stats.events`
     explanation: Explanation | None = None
+
+    @property
+    def reason(self) -> Reason:
+        return REASONS[self.flags & REASON_BITS]
 
 
 class Decider:
@@ -67,8 +71,9 @@ class Decider:
         choices = self._config.policy.choose(self._evidence, query, self._rng)
         self._unapplied = choices.arms, query.vectors
 
+        usual, every_arm = 0 if self._config.policy.adapts else RANDOM, self._model.menu.playable
         picks = [
-            Pick(arm, chance, "policy", bonus, gap, ask.context, ask.eligible is not ask.menu.playable)
+            Pick(arm, chance, bonus, gap, ask.context, usual if ask.eligible is every_arm else usual | RESTRICTED)
             for ask, arm, chance, bonus, gap in zip(
                 asks, choices.arms, choices.chances, choices.bonuses, choices.gaps, strict=False
             )
@@ -79,10 +84,10 @@ class Decider:
                 if shared:
                     pick.payload = shared_payload(ask.menu.ids[pick.arm], ask.context, ask.menu.features[pick.arm])
                 if ask.imposed:
-                    pick.probability, pick.reason = 1.0, ask.imposed[1]
+                    pick.probability, pick.flags = 1.0, REASONS.index(ask.imposed[1]) | pick.flags & RESTRICTED
                 elif self._uniform_share:
                     pick.probability += self._uniform_share * (1 / int(ask.eligible.sum()) - pick.probability)
-                    pick.reason = "holdout" if place in held_out else "policy"
+                    pick.flags |= (RANDOM | REASONS.index("holdout")) * (place in held_out)
         if asks[0].explain:
             picks[0].explanation = explain(asks[0], choices, query, self._model.space)
         return picks

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optimist import limits
-from optimist.arrays import Ints
+from optimist.arrays import Floats, Ints
 from optimist.experiment.contextual import Contextual
 from optimist.experiment.definition import Definition
 from optimist.experiment.menu import Menu
 from optimist.features.space import Space, action_ids
-from optimist.stats.events import Decisions, Rewards
+from optimist.stats.events import Decisions, Past, Rewards
 from optimist.stats.evidence import Evidence
+from optimist.stats.history import History
 from optimist.stats.tally import Tally
 from optimist.stored import Stored
 
@@ -22,10 +23,11 @@ TRIAL_REWARDS = 30
 
 
 class Model(Stored):
-    STORED = ("tally", "evidence", "contextual", "_action_slots", "newcomers")
+    STORED = ("tally", "history", "evidence", "contextual", "_action_slots", "newcomers")
 
     def __init__(self, definition: Definition) -> None:
         self.tally = Tally()
+        self.history = History()
         self.evidence = Evidence(definition.config.reward)
         self.contextual: Contextual | None = None
         self.space: Space | None = None
@@ -51,7 +53,7 @@ class Model(Stored):
     def define(self, at: float, definition: Definition) -> None:
         self.definition, config = definition, definition.config
         if definition.shape and not self.space:  # the shape is fixed before the first decision
-            self.tally, self.evidence = Tally(), Evidence(config.reward)
+            self.tally, self.history, self.evidence = Tally(), History(), Evidence(config.reward)
             self.space = Space(definition.shape, intercept=config.policy.has_intercept)
             self.contextual = Contextual(self.space, self.evidence, config.policy)
         self.evidence.reward = config.reward
@@ -69,24 +71,47 @@ class Model(Stored):
         if self.brings_actions:
             decisions.slots = self._slots_of(decisions.payloads)
         self.tally.add_decisions(decisions)
-        self.evidence.advance(at)
-        if self.contextual:
-            self.contextual.add_decisions(at, decisions)
-        else:
-            self.evidence.add_decisions(at, decisions.slots, None)
-        if self.newcomers:
-            self._promote(at)
+        self.history.add_decisions(at, decisions)
+        self._learn_decisions(at, decisions.slots, decisions.payloads, None)
 
-    def add_rewards(self, at: float, rewards: Rewards) -> None:
+    def add_rewards(self, at: float, rewards: Rewards, flags: Ints) -> None:
+        """`flags` are those of the decisions that are rewarded."""
         if self.brings_actions:
             rewards.slots = self._slots_of(rewards.payloads)
         self.tally.add_rewards(rewards)
+        self.history.add_rewards(at, rewards, flags)
         self.evidence.advance(at)
-        rewards = self.evidence.sizes.admit(rewards, damped=self.definition.config.policy.calibrates)
+        self._learn_rewards(at, self._admitted(rewards), None)
+
+    def add_past(self, at: float, past: Past) -> None:
+        """Imported results teach the policy and count in the totals. No report rests on them."""
+        self.tally.add_past(past)
+        self._learn_decisions(at, past.slots, past.payloads, past.counts)
+        heard = ~np.isnan(past.values)
+        if (single := heard & (past.counts == 1)).any():
+            rewards = self._admitted(past.rewards(at, single))
+            self._learn_rewards(at, rewards, np.ones(len(rewards.slots)))
+        if (many := heard & ~single).any():  # a value that recurs is no outlier
+            self.evidence.sizes.count(past.values[many], past.counts[many])
+            self._learn_rewards(at, past.rewards(at, many), past.counts[many])
+
+    def _admitted(self, rewards: Rewards) -> Rewards:
+        return self.evidence.sizes.admit(rewards, damped=self.definition.config.policy.calibrates)
+
+    def _learn_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None) -> None:
+        self.evidence.advance(at)
         if self.contextual:
-            self.contextual.add_rewards(at, rewards)
+            self.contextual.add_decisions(at, slots, payloads, past)
         else:
-            self.evidence.add_rewards(at, rewards, None)
+            self.evidence.add_decisions(at, slots, None, past)
+        if self.newcomers:
+            self._promote(at)
+
+    def _learn_rewards(self, at: float, rewards: Rewards, past: Floats | None) -> None:
+        if self.contextual:
+            self.contextual.add_rewards(at, rewards, past)
+        else:
+            self.evidence.add_rewards(at, rewards, None, past)
 
     def _promote(self, at: float) -> None:
         """A new arm's trial ends when enough of its outcomes are known, or it has caught up with the others."""
@@ -107,4 +132,5 @@ class Model(Stored):
 
     def _grow(self) -> None:
         self.tally.grow(len(self.names))
+        self.history.grow(len(self.names))
         self.evidence.grow(len(self.names))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from optimist.arrays import Floats
 from optimist.experiment.model import Model
 
 
@@ -14,14 +15,17 @@ class Regret:
     theory: float | None  # only for policies with a proven bound
 
 
+def shortfalls(model: Model) -> Floats:
+    """How far each arm's mean lies below the best one."""
+    means = model.tally.means(model.evidence.silence_is_zero)
+    gaps: Floats = np.nan_to_num(np.fmax.reduce(means, initial=-np.inf) - means)
+    return gaps
+
+
 def regret_of(model: Model) -> Regret:
     config, tally = model.definition.config, model.tally
-    if model.space:
-        # Comparing arms by their overall means would read correct personalisation as regret.
-        estimated = tally.gap_sum
-    else:
-        means = tally.means(config.reward.missing == "zero")
-        estimated = float(np.nansum(tally.decisions * (np.fmax.reduce(means, initial=-np.inf) - means)))
+    # With features, comparing arms by their overall means would read correct personalisation as regret.
+    estimated = tally.gap_sum if model.space else float(tally.decisions @ shortfalls(model))
     # The proofs assume that the policy makes every choice, on all the evidence.
     proven = not config.holdout and not config.half_life_s
     theory = config.policy.regret_bound(model.evidence, len(model.names)) if proven else None

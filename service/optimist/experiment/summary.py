@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from optimist.errors import ConflictError
 from optimist.experiment.config import Config
 from optimist.experiment.model import Model
+from optimist.features.shape import Shape
 
 
 class ArmTotals(BaseModel):
@@ -21,6 +22,7 @@ class Summary(BaseModel):
     name: str
     version: int = Field(description="Counts changes to `config`.")
     config: Config
+    shape: Shape | None = Field(description="The features that requests bring, once the first has fixed that.")
     decisions: int
     arms: dict[str, ArmTotals] = Field(description="Dropped arms are included.")
 
@@ -39,7 +41,14 @@ class Summary(BaseModel):
             for arm, decisions, rewards, total, mean in zip(model.names, *columns, strict=True)
         }
         total = int(tally.decisions.sum())
-        return cls(name=name, version=definition.version, config=definition.config, decisions=total, arms=arms)
+        return cls(
+            name=name,
+            version=definition.version,
+            config=definition.config,
+            shape=definition.shape,
+            decisions=total,
+            arms=arms,
+        )
 
 
 class Ridge(BaseModel):

@@ -39,6 +39,10 @@ class Delays(Stored):
             rates = self._counts[: len(exposed)] / (exposed + sizes.sum() / (rewards + 10))
             self._arrived = np.concatenate([[0], rates.cumsum() / rates.sum()])
 
+    def within(self, share: float) -> float:
+        """The delay within which that share of the rewards comes."""
+        return float(np.interp(share, self._arrived, self._ages))
+
     def arrived_by(self, ages: Floats) -> Floats:
         """The chance that a reward has come by this age, given that it comes at all."""
         return np.interp(ages, self._ages, self._arrived)

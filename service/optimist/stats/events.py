@@ -1,17 +1,26 @@
-"""The two things that happen to an experiment, a batch at a time."""
+"""What happens to an experiment, a batch at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
 from optimist.arrays import Bools, Floats, Ints
+from optimist.schema.answers import Reason
+
+# A decision's flags: the place of its reason among `REASONS`, plus any of these.
+REASONS: tuple[Reason, ...] = get_args(Reason)
+REASON_BITS = 7
+RANDOM = 32  # its arm was drawn by lot, whatever the evidence
+RESTRICTED = 64  # it had its own set of arms to choose from
+DEFERRED = 128  # it counts only once exposed
 
 
 @dataclass(slots=True)
 class Decisions:
     slots: Ints  # which arm; see `Definition.slots`
+    flags: Ints
     bonus: Floats  # the chosen arm's exploration bonus, in reward units
     gap: Floats  # how far its estimated mean lay below the best one
     payloads: list[bytes]  # the features that each was made on; see `features.space`
@@ -49,3 +58,18 @@ class Rewards:
         return cls(
             np.array(slots), np.array(values), np.array(previous), np.array(first), np.array(decided_at), list(payloads)
         )
+
+
+@dataclass(slots=True)
+class Past:
+    """Imported results. A row stands for `counts` decisions that each earned its value, or NaN for silence."""
+
+    slots: Ints
+    counts: Floats
+    values: Floats
+    payloads: list[bytes]
+
+    def rewards(self, at: float, rows: Bools) -> Rewards:
+        places = rows.nonzero()[0]
+        zeros, payloads = np.zeros(len(places)), [self.payloads[place] for place in places.tolist()]
+        return Rewards(self.slots[places], self.values[places], zeros, zeros == 0, zeros + at, payloads)

@@ -141,21 +141,27 @@ class Evidence(Stored):
                 if part:
                     part.fade(factor)
 
-    def add_decisions(self, at: float, slots: Ints, vectors: Floats | None) -> None:
+    def add_decisions(self, at: float, slots: Ints, vectors: Floats | None, past: Floats | None = None) -> None:
+        """`past` gives the counts of imported rows. Those with vectors count 1 each."""
         if self.timeline.make_room():
             self._fit(at)
-        self.assume(slots, vectors)
-        cohort = self.timeline.add_decisions(at, np.bincount(slots, minlength=len(self.decisions)).astype(float))
+        self.timeline.add_decisions(at, slots, past)
+        self.decisions += self.timeline.decisions[-1]
         if self.linear and vectors is not None:
-            np.add.at(self.timeline.vectors[cohort], self.linear.blocks_of(slots), vectors)
+            self.linear.add_decisions(slots, vectors)
+            np.add.at(self.timeline.vectors[-1], self.linear.blocks_of(slots), vectors)
 
-    def add_rewards(self, at: float, rewards: Rewards, vectors: Floats | None) -> None:
+    def add_rewards(self, at: float, rewards: Rewards, vectors: Floats | None, past: Floats | None = None) -> None:
+        """`past` gives the counts of imported rows, which say nothing about delays."""
         weights = self.forgetting.weights(rewards.decided_at)
+        if past is not None:
+            weights *= past
         heard, sums = weights * rewards.first, weights * (rewards.values - rewards.previous)
         np.add.at(self.heard, rewards.slots, heard)
         np.add.at(self.sums, rewards.slots, sums)
         self.timeline.add_rewards(rewards.decided_at, rewards.slots, heard, sums)
-        self.delays.add(at - rewards.decided_at, heard * (sums != 0))
+        if past is None:
+            self.delays.add(at - rewards.decided_at, heard * (sums != 0))
         if self.linear and vectors is not None:
             self.linear.add_rewards(rewards, vectors, weights)
         if self.heard.sum() > 1.25 * self._fitted_on:
@@ -174,7 +180,7 @@ class Evidence(Stored):
         timeline = self.timeline
         if not self.silence_is_zero:
             return np.ones(timeline.size), timeline.heard
-        return np.maximum(self.delays.arrived_by(now - timeline.times), timeline.heard_shares), timeline.decisions
+        return timeline.known_shares(self.delays.arrived_by(now - timeline.times)), timeline.decisions
 
     def _expected(self, now: float) -> Floats | float:
         assert self.linear
@@ -197,7 +203,7 @@ class Evidence(Stored):
         timeline = self.timeline
         self._fitted_on = float(self.heard.sum())
         if self.silence_is_zero:
-            self.delays.fit(now - timeline.times, timeline.decisions.sum(axis=1))
+            self.delays.fit(now - timeline.times, (timeline.decisions - timeline.past).sum(axis=1))
         if not self.linear:
             shares, counts = self._outcomes(now)
             variance = self.sizes.spread(float((shares @ counts).sum())).variance

@@ -54,7 +54,7 @@ class Sizes(Stored):
         held = self._weighed()
         settled = len(held) == HELD and all(entry.value == entry.previous for entry, _ in held)
         if settled and rewards.first.all() and abs(rewards.values).max() <= abs(held[-1][0].value) * held[-1][1]:
-            self._count(rewards.values, self._forgetting.weights(rewards.decided_at))
+            self.count(rewards.values, self._forgetting.weights(rewards.decided_at))
             return rewards
 
         entries = self._merged(rewards)
@@ -62,7 +62,7 @@ class Sizes(Stored):
         weights = self._forgetting.weights(changes.decided_at)
         order = np.argsort(-abs(changes.values) * weights, kind="stable")
         largest, rest = order[:HELD], order[HELD:]
-        self._count(changes.values[rest], weights[rest])
+        self.count(changes.values[rest], weights[rest])
         if damped and (ordinary := abs(changes.values[largest][changes.values[largest] != 0])).size:
             cap = math.sqrt(max(self._powers[2], 0) + (2 * ordinary.min()) ** 2)
             changes.values[largest] = changes.values[largest].clip(-cap, cap)
@@ -113,10 +113,11 @@ class Sizes(Stored):
             places[new.value, *_decision(new)] = place
         if raised:  # their earlier totals were counted as ordinary
             earlier = Rewards.of_rows(raised)
-            self._count(earlier.previous, -self._forgetting.weights(earlier.decided_at))
+            self.count(earlier.previous, -self._forgetting.weights(earlier.decided_at))
         return entries
 
-    def _count(self, values: Floats, weights: Floats) -> None:
+    def count(self, values: Floats, weights: Floats) -> None:
+        """Take note of ordinary rewards."""
         squares = weights * values**2
         self._powers += [weights @ abs(values), weights @ values, squares.sum(), squares @ values]
 

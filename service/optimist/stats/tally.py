@@ -3,7 +3,7 @@
 import numpy as np
 
 from optimist.arrays import Floats, padded
-from optimist.stats.events import Decisions, Rewards
+from optimist.stats.events import Decisions, Past, Rewards
 from optimist.stored import Stored
 
 
@@ -33,6 +33,11 @@ class Tally(Stored):
     def add_rewards(self, rewards: Rewards) -> None:
         np.add.at(self.rewards, rewards.slots[rewards.first], 1)
         np.add.at(self.reward_sum, rewards.slots, rewards.values - rewards.previous)
+
+    def add_past(self, past: Past) -> None:
+        np.add.at(self.decisions, past.slots, past.counts.astype(np.int64))
+        np.add.at(self.rewards, past.slots, (past.counts * ~np.isnan(past.values)).astype(np.int64))
+        np.add.at(self.reward_sum, past.slots, past.counts * np.nan_to_num(past.values))
 
     def means(self, silence_is_zero: bool) -> Floats:
         """Each arm's mean reward, or NaN where there is nothing to average."""

@@ -12,6 +12,9 @@ from optimist.stored import Stored
 CAPACITY = 96
 AFTER_MERGING = 60
 
+_PARTS = 5
+_DECISIONS, _HEARD, _SUMS, _SQUARES, _PAST = range(_PARTS)
+
 
 class Timeline(Stored):
     STORED = ("size", "_starts", "_times", "_counts", "_vectors")
@@ -20,7 +23,7 @@ class Timeline(Stored):
         self.size = 0
         self._starts: Floats = np.zeros(CAPACITY)
         self._times: Floats = np.zeros(CAPACITY)  # the mean time of each cohort's decisions
-        self._counts: Floats = np.zeros((CAPACITY, 3, 0))  # decisions, those that heard, and reward sums, by arm
+        self._counts: Floats = np.zeros((CAPACITY, _PARTS, 0))  # a column for each arm
         self._vectors: Floats = np.zeros((CAPACITY, 0, 0))  # Σ x over the decisions, by block of a linear model
 
     @property
@@ -29,21 +32,31 @@ class Timeline(Stored):
 
     @property
     def decisions(self) -> Floats:
-        return self._counts[: self.size, 0]
+        return self._counts[: self.size, _DECISIONS]
 
     @property
     def heard(self) -> Floats:
-        return self._counts[: self.size, 1]
+        return self._counts[: self.size, _HEARD]
 
     @property
     def sums(self) -> Floats:
-        return self._counts[: self.size, 2]
+        return self._counts[: self.size, _SUMS]
 
     @property
-    def heard_shares(self) -> Floats:
-        """Of each cohort's decisions, the share that has had a reward."""
-        totals = self._counts[: self.size, :2] @ np.ones(self._counts.shape[2])
-        return totals[:, 1] / (totals[:, 0] + 1e-100)
+    def squares(self) -> Floats:
+        return self._counts[: self.size, _SQUARES]
+
+    @property
+    def past(self) -> Floats:
+        """The imported decisions, which await no reward."""
+        return self._counts[: self.size, _PAST]
+
+    def known_shares(self, arrived: Floats) -> Floats:
+        """Of each cohort, the share whose outcome is known, given the chance that a reward would have arrived."""
+        totals = (self._counts[: self.size] @ np.ones(self._counts.shape[2])).T
+        known = np.maximum(totals[_PAST] + arrived * (totals[_DECISIONS] - totals[_PAST]), totals[_HEARD])
+        shares: Floats = known / (totals[_DECISIONS] + 1e-100)
+        return shares
 
     @property
     def vectors(self) -> Floats:
@@ -60,18 +73,21 @@ class Timeline(Stored):
     def cohorts_of(self, decided_at: Floats) -> Ints:
         return self._starts[1 : self.size].searchsorted(decided_at, "right")
 
-    def add_decisions(self, at: float, counts: Floats) -> int:
-        """Open a cohort, and return its index. There must be room: see `make_room`."""
-        cohort = self.size
+    def add_decisions(self, at: float, columns: Ints, past: Floats | None = None) -> None:
+        """Open a cohort. There must be room: see `make_room`. `past` gives the counts of imported rows."""
+        self._starts[self.size] = self._times[self.size] = at
+        counts = self._counts[self.size]
+        counts[_DECISIONS] = np.bincount(columns, past, counts.shape[1])
+        if past is not None:
+            counts[_PAST] = counts[_DECISIONS]
         self.size += 1
-        self._starts[cohort] = self._times[cohort] = at
-        self._counts[cohort, 0] = counts
-        return cohort
 
-    def add_rewards(self, decided_at: Floats, slots: Ints, heard: Floats, sums: Floats) -> None:
-        cohorts = self.cohorts_of(decided_at)
-        np.add.at(self.heard, (cohorts, slots), heard)
-        np.add.at(self.sums, (cohorts, slots), sums)
+    def add_rewards(self, decided_at: Floats, columns: Ints, *amounts: Floats) -> None:
+        """`amounts` are added to `heard`, `sums` and, if given, `squares`."""
+        width = self._counts.shape[2]
+        places = self.cohorts_of(decided_at) * (_PARTS * width) + columns
+        for part, amount in enumerate(amounts, _HEARD):
+            np.add.at(self._counts.reshape(-1)[part * width :], places, amount)
 
     def fade(self, factor: float) -> None:
         self._counts *= factor

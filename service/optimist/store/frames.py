@@ -3,28 +3,28 @@
     definition frame   "D", then JSON
     event frame        "E", where the decisions end, how many rewards follow;
                        the decision records; one fixed-size entry per reward; each reward's decision record
-    decision record    its size, reason (+64 if restricted, +128 if deferred), slot, probability, bonus, gap;
-                       then its payload
+    decision record    its size, flags, slot, probability, bonus, gap; then its payload
+    import frame       "I", then the MessagePack array [slots, counts, values, payloads]
 
 A reward carries a copy of its decision's record, so replay never needs a frame that was trimmed.
 """
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from itertools import accumulate
+from typing import Any, Self
 
+import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
 from optimist.experiment.decide import Pick
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
-from optimist.schema.answers import Reason
-from optimist.stats.events import Decisions, Rewards
+from optimist.stats.events import DEFERRED, Decisions, Past, Rewards
 
 MICROSECONDS = 1_000_000
-REASONS: tuple[Reason, ...] = get_args(Reason)
-REASON_BITS, RESTRICTED, DEFERRED = 7, 64, 128
 
 HEADER = struct.Struct("<cII")
 _RECORD = struct.Struct("<HBHfff")
@@ -48,7 +48,6 @@ _REWARD_FIELDS = np.dtype(
         ("exposes", "?"),
     ]
 )
-_REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -56,10 +55,15 @@ def pack_definition(definition: Definition) -> bytes:
     return b"D" + definition.model_dump_json().encode()
 
 
+def pack_past(past: Past) -> bytes:
+    packed: bytes = msgpack.packb([past.slots.tolist(), past.counts.tolist(), past.values.tolist(), past.payloads])
+    return b"I" + packed
+
+
 def pack_record(pick: Pick, deferred: bool = False) -> bytes:
     head = _RECORD.pack(
         _RECORD.size + len(pick.payload),
-        _REASON_CODES[pick.reason] + RESTRICTED * pick.restricted + DEFERRED * deferred,
+        pick.flags | DEFERRED * deferred,
         pick.arm,
         pick.probability,
         pick.bonus if pick.bonus < _FLOAT32_MAX else _FLOAT32_MAX,
@@ -91,8 +95,19 @@ class Records:
             return self
         return Records(self.heads[places], [self.payloads[place] for place in places.tolist()])
 
+    def with_offsets(self) -> Iterator[tuple[int, Any, bytes]]:
+        """For the decisions of a frame: where each starts, the fields of its head, and its payload."""
+        offsets = accumulate(self.heads["size"].tolist(), initial=HEADER.size)
+        return zip(offsets, self.heads.tolist(), self.payloads, strict=False)
+
     def as_decisions(self) -> Decisions:
-        return Decisions(self.heads["slot"].astype(np.intp), self.heads["bonus"], self.heads["gap"], self.payloads)
+        return Decisions(
+            self.heads["slot"].astype(np.intp),
+            self.heads["flags"],
+            self.heads["bonus"],
+            self.heads["gap"],
+            self.payloads,
+        )
 
 
 def decisions_in(frame: bytes) -> Records:
@@ -110,6 +125,10 @@ def fold(model: Model, at: int, frame: bytes) -> None:
     if is_definition(frame):
         model.define(at / MICROSECONDS, Definition.model_validate_json(frame[1:]))
         return
+    if not has_events(frame):
+        slots, counts, values, payloads = msgpack.unpackb(frame[1:])
+        model.add_past(at / MICROSECONDS, Past(np.array(slots), np.array(counts), np.array(values), payloads))
+        return
     _, end, reward_count = HEADER.unpack_from(frame)
     if end > HEADER.size:
         records = decisions_in(frame)
@@ -123,6 +142,10 @@ def fold(model: Model, at: int, frame: bytes) -> None:
 
 def is_definition(frame: bytes) -> bool:
     return frame.startswith(b"D")
+
+
+def has_events(frame: bytes) -> bool:
+    return frame.startswith(b"E")
 
 
 def _fold_decisions(model: Model, at: int, records: Records) -> None:
@@ -141,4 +164,4 @@ def _fold_rewards(model: Model, at: int, entries: NDArray[Any], records: Records
             decided_at=entries["counted"] / MICROSECONDS,
             payloads=records.payloads,
         )
-        model.add_rewards(at / MICROSECONDS, rewards)
+        model.add_rewards(at / MICROSECONDS, rewards, records.heads["flags"])

@@ -6,7 +6,7 @@ from typing import Self
 import msgpack
 
 from optimist.schema.answers import Reason
-from optimist.store.frames import REASONS
+from optimist.stats.events import REASONS
 from optimist.store.ids import POSITION
 
 # An arm, its probability, the reason, and the size of its record, which follows that of the previous rank.

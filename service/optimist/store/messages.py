@@ -8,6 +8,7 @@ import msgpack
 from optimist.schema.reward import RewardSpec
 
 Verdict = Literal[b"applied", b"duplicate", b"ignored", b"late", b"unknown", b"out_of_range"]
+ImportVerdict = Literal[b"applied", b"duplicate", b"stale", b"out_of_order"]
 
 # A decision that stands only if its key is unset or holds what is expected:
 # (key, whether that is a unit's, expected memo, records, note)
@@ -24,6 +25,14 @@ class Tail(NamedTuple):
     now: int
     head: int  # more frames follow if the last one here is earlier than this
     frames: list[tuple[int, bytes]] | Literal[False]  # False: the log does not go on from the reader's position
+
+
+class Scan(NamedTuple):
+    """A few of the retained frames after some time."""
+
+    now: int
+    expired: int  # nothing up to this time is retained
+    frames: list[tuple[int, bytes]]
 
 
 class Receipt(NamedTuple):

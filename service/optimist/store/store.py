@@ -12,11 +12,12 @@ from redis.commands.core import AsyncScript
 from optimist.errors import UnknownExperimentError
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
+from optimist.stats.events import Past
 from optimist.store import frames, scripts, snapshot
 from optimist.store.connection import PATIENCE_S, patiently
 from optimist.store.ids import Signer
 from optimist.store.keys import REGISTRY, Keys
-from optimist.store.messages import Commit, Reply, Tail, unpack
+from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, unpack
 
 # A snapshot can be a hundred megabytes.
 SNAPSHOT_PATIENCE_S = 20.0
@@ -97,6 +98,17 @@ class Store:
 
     async def read(self, name: str, position: int) -> Tail:
         return Tail(*unpack(await self._run("read", name, position)))
+
+    async def scan(self, name: str, after: int) -> Scan:
+        return Scan(*unpack(await self._run("scan", name, after)))
+
+    async def marks(self, name: str, positions: list[bytes]) -> list[bytes | None]:
+        found: Any = await patiently(lambda: self._redis.hmget(Keys.of(name).marks, positions)) if positions else []
+        return list(found)
+
+    async def add_past(self, name: str, revision: int, source: bytes, part: int, past: Past) -> ImportVerdict:
+        verdict: ImportVerdict = await self._run("import", name, revision, source, part, frames.pack_past(past))
+        return verdict
 
     async def load(self, name: str) -> Loaded:
         secret, position, flat = await self._run("load", name)

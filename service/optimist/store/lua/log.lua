@@ -1,7 +1,7 @@
 -- The log is a stream of frames, each named by its time. A frame is cut into pages `<time>-0`, `<time>-1`, …
 -- which just fill a 4 KiB allocation: no memory is lost to rounding, and one record is cheap to read.
 local PAGE = 4048
-local TAIL_PAGES = 512
+local TAIL_PAGES = 128
 
 local function next_time(meta) return math.max(now, meta.head + 1) end
 
@@ -34,11 +34,11 @@ local function continues(meta, position)
   return position > meta.floor and read_bytes(position, 0, 1) ~= nil
 end
 
--- The next whole frames after `position`, as {time, bytes} pairs: all of them, or about TAIL_PAGES' worth.
-local function frames_after(position)
-  local entries = redis.call('XRANGE', LOG, int(position + 1), '+', 'COUNT', TAIL_PAGES)
-  if #entries == TAIL_PAGES then
-    local last = entries[TAIL_PAGES][1]
+-- The next whole frames after `position`, as {time, bytes} pairs: all of them, or about `most` pages' worth.
+local function frames_after(position, most)
+  local entries = redis.call('XRANGE', LOG, int(position + 1), '+', 'COUNT', most)
+  if #entries == most then
+    local last = entries[most][1]
     for _, entry in ipairs(redis.call('XRANGE', LOG, '(' .. last, last:match('%d+'))) do
       entries[#entries + 1] = entry
     end
@@ -56,5 +56,5 @@ end
 -- What a reader at `position` lacks: {now, head, frames}, with false for frames if it must load the snapshot.
 local function tail(meta, position)
   if position == meta.head then return { now, meta.head, {} } end
-  return { now, meta.head, continues(meta, position) and frames_after(position) }
+  return { now, meta.head, continues(meta, position) and frames_after(position, TAIL_PAGES) }
 end

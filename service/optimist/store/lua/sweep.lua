@@ -5,24 +5,21 @@
 local SECOND, LEASE = 1e6, 5e6
 local RECEIPT_LIFE = 8e6 -- well past the deadline of any batch
 
-local meta = read_meta('head', 'floor', 'closed', 'window', 'retention', 'stickiness',
+local meta = read_meta('head', 'floor', 'closed', 'retention', 'stickiness',
   'logged_bytes', 'saved', 'saved_at', 'saved_logged_bytes', 'snapshot_bytes', 'lease')
 if not meta then return false end
 
--- Once a mark may be gone its decision stays closed, even if the window is lengthened afterwards.
-local closed = math.max(now - meta.window, 0)
-if meta.closed < math.min(closed, meta.head) and redis.call('XLEN', MARKS_DUE) > 0 then
-  redis.call('HSET', META, 'closed', int(closed))
-end
-local more = marks:expire(closed)
+-- Once a mark may be gone its decision stays closed, even if the window or the retention is lengthened afterwards.
+local expired = math.max(now - meta.retention, 0)
+if meta.closed < math.min(expired, meta.head) then redis.call('HSET', META, 'closed', int(expired)) end
+local more = marks:expire(expired)
 more = units:expire(math.max(now - meta.stickiness, 0)) or more
 
 -- A frame goes once it is past retention and the snapshot covers it.
-local expired = math.max(now - meta.retention, 0)
 local last = redis.call('XREVRANGE', LOG, int(math.min(expired, meta.saved)), '-', 'COUNT', 1)[1]
 if last then
   local floor = tonumber(last[1]:match('%d+'))
-  if floor > meta.floor then redis.call('HSET', META, 'floor', int(floor), 'closed', int(math.max(closed, meta.closed))) end
+  if floor > meta.floor then redis.call('HSET', META, 'floor', int(floor)) end
   more = redis.call('XTRIM', LOG, 'MINID', '~', int(floor + 1), 'LIMIT', 5000) > 1000 or more
 end
 
@@ -38,5 +35,5 @@ local due = meta.head > meta.saved and now > meta.lease and age >= SECOND
   and (outgrown or age > meta.snapshot_bytes * 10 or meta.head <= expired)
 if due then redis.call('HSET', META, 'lease', int(now + LEASE)) end
 
-local wait = meta.head > meta.saved and SECOND or math.max(math.min(meta.window, 10 * SECOND), SECOND / 2)
+local wait = meta.head > meta.saved and SECOND or math.max(math.min(meta.retention, 10 * SECOND), SECOND / 2)
 return { due and 1 or 0, more and 0 or math.floor(wait / 1000) }

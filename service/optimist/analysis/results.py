@@ -1,0 +1,107 @@
+"""Past results in a file, as rows or as totals for each arm, read for import."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from optimist.analysis.logs import ArmNames, Progress, Row, number_in, read_rows
+from optimist.errors import InputError, OptimistError
+from optimist.experiment.ask import awaits_shape, shaped_by
+from optimist.experiment.definition import Definition
+from optimist.experiment.model import Model
+from optimist.experiment.past import PastRow, checked_row
+from optimist.schema.problems import parsed
+
+PART_ROWS = 500
+PART_BYTES = 2**20
+
+
+class Results:
+    """Checks each row as the service will, so that a bad file is refused before any of it is sent."""
+
+    def __init__(self, path: Path, definition: Definition, has_decisions: bool) -> None:
+        self._path, self._model = path, Model(definition)
+        self._arms = ArmNames(definition.slots)
+        shape, takes_features = definition.shape, definition.config.policy.takes_features
+        self._uses_context = bool(shape.context) if shape else takes_features != "never" and not has_decisions
+        self._may_shape = awaits_shape(self._model) and not has_decisions
+        self.ignored_context = False
+
+    def parts(self, progress: Progress) -> Iterator[list[PastRow]]:
+        """Without features, like rows are added up first. The same rows always give the same parts."""
+        part: list[PastRow] = []
+        alike: Counter[tuple[str, float | None]] = Counter()
+        size = 0
+        for where, fields in read_rows(self._path, progress):
+            arm = self._arms.of(fields, where)
+            for reward, count in self._outcomes(fields, where):
+                if (arm, reward) not in alike:
+                    row, row_size = self._checked(where, arm, reward, count, self._context(fields))
+                    if self._model.space:
+                        part.append(row)
+                        size += row_size
+                        continue
+                alike[arm, reward] += count
+            if len(part) + len(alike) >= PART_ROWS or size >= PART_BYTES:
+                yield part or _grouped(alike)
+                part, alike, size = [], Counter(), 0
+        if part or alike:
+            yield part or _grouped(alike)
+
+    def _checked(self, where: str, arm: str, reward: float | None, count: int, context: object) -> tuple[PastRow, int]:
+        try:
+            row = parsed(PastRow, {"arm": arm, "reward": reward, "count": count, "context": context})
+            if self._may_shape and (shaped := shaped_by(self._model.definition, row.as_request())):
+                self._model = Model(shaped)
+            self._may_shape = False
+            return row, len(checked_row(self._model, row)[1])
+        except OptimistError as error:
+            raise InputError(f"{where}: {error}") from None
+
+    def _context(self, fields: Row) -> object:
+        context, shape = fields.get("context"), self._model.definition.shape
+        if not self._uses_context:
+            self.ignored_context |= context is not None
+            return None
+        if isinstance(context, dict):
+            is_list = shape and shape.context != "named"
+            return list(context.values()) if is_list else dict(sorted(context.items()))
+        return context
+
+    def _outcomes(self, fields: Row, where: str) -> list[tuple[float | None, int]]:
+        """Each reward in a row, or None for silence, with the number of decisions that had it."""
+        spec = self._model.definition.config.reward
+        if "decisions" not in fields:
+            field = next((name for name in ("reward", "reward_sum", "rewards") if name in fields), None)
+            if not field:
+                raise InputError(f"{where}: there is neither a 'reward' column, nor 'decisions' and 'rewards'.")
+            reward = number_in(fields, field, where)
+            return [(None if reward == 0 and spec.missing == "zero" else reward, 1)]
+
+        decisions, heard = _whole(fields, "decisions", where), _whole(fields, "rewards", where)
+        total = number_in(fields, "reward_sum" if "reward_sum" in fields else "reward", where)
+        if decisions is None or (heard is None and total is None):
+            raise InputError(f"{where}: totals need 'decisions', and 'rewards' or 'reward_sum'.")
+        if "reward" in fields and total is not None and total % 1:
+            raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
+        if heard is None:
+            if spec.missing == "zero" and (not spec.bounded or spec.bounds[0] < 0):
+                raise InputError(f"{where}: add 'rewards', the number of decisions that earned something.")
+            heard = math.ceil((total or 0) / spec.bounds[1]) if spec.missing == "zero" else decisions
+        if heard > decisions or (total and not heard):
+            raise InputError(f"{where}: {heard:,} rewards do not fit {decisions:,} decisions and their sum.")
+        outcomes = [(1.0 if total is None else total / max(heard, 1), heard), (None, decisions - heard)]
+        return [(reward, count) for reward, count in outcomes if count]
+
+
+def _whole(fields: Row, name: str, where: str) -> int | None:
+    value = number_in(fields, name, where)
+    if value is not None and (value < 0 or value % 1):
+        raise InputError(f"{where}: {name} is {value:g}, which is not a count. Is that a thousands separator?")
+    return None if value is None else int(value)
+
+
+def _grouped(alike: Counter[tuple[str, float | None]]) -> list[PastRow]:
+    rows = sorted(alike.items(), key=lambda item: (item[0][0], item[0][1] is None, item[0][1] or 0))
+    return [PastRow(arm=arm, reward=reward, count=count) for (arm, reward), count in rows]

@@ -1,0 +1,79 @@
+"""`optimist export`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from typer import Argument, Option
+
+from optimist.cli.output import err, out, progress
+from optimist.cli.remote import LOCAL, Experiment, RefusedError, Remote, Url, path_of
+from optimist.errors import InputError
+
+PAGE_LINES = 5_000
+
+
+def export(
+    experiment: Experiment,
+    file: Annotated[Path, Argument(help="A .csv, .parquet or .jsonl file.")],
+    after: Annotated[
+        str | None, Option(help="Start after this decision_id, such as the last of an earlier export.")
+    ] = None,
+    url: Url = LOCAL,
+) -> None:
+    """Save the retained decisions with their rewards. If it is interrupted, run it again and it resumes."""
+    from optimist.analysis.logs import write_rows
+
+    if file.suffix.lower() not in (".csv", ".parquet", ".jsonl"):
+        raise InputError(f"{file}: the name must end in .csv, .parquet or .jsonl.")
+    remote, partial = Remote(url), file.with_name(f"{file.name}.{experiment.replace('/', '_')}.partial")
+    decisions = remote.call("GET", path_of(experiment))["decisions"]
+    try:
+        with partial.open("a+b") as lines:
+            count = _download(remote, experiment, lines, after, decisions)
+        if file.suffix.lower() == ".jsonl":
+            partial.replace(file)
+        else:
+            with progress("Writing", 1) as advance:
+                write_rows(partial, file, advance)
+            partial.unlink()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None
+    except RefusedError as error:
+        if error.status in (404, 410) and partial.stat().st_size:
+            raise InputError(f"The export cannot resume. Delete {partial} to start again. ({error})") from None
+        raise
+    out.print(f"Wrote {count:,} decisions to {file}.")
+
+
+def _download(remote: Remote, experiment: str, lines: BinaryIO, after: str | None, at_most: int) -> int:
+    """Append to what `lines` has, and return how many it has then. New decisions cannot keep it going for ever."""
+    count, last = _resume(lines)
+    if count:
+        err.print(f"Resuming after {count:,} decisions.")
+    with progress("Exporting", at_most) as advance:
+        while count < at_most:
+            cursor = json.loads(last)["decision_id"] if last else after
+            query = {"limit": PAGE_LINES} | ({"after": cursor} if cursor else {})
+            page = remote.send("GET", f"{path_of(experiment)}/log", params=query).content
+            lines.write(page)
+            received = page.count(b"\n")
+            count += received
+            advance(count)
+            if received < PAGE_LINES:
+                break
+            last = page[page.rfind(b"\n", 0, -1) + 1 :]
+    return count
+
+
+def _resume(lines: BinaryIO) -> tuple[int, bytes]:
+    """Cut off a line that was left half written. Returns the number of whole ones, and the last."""
+    lines.seek(0)
+    count, last, size = 0, b"", 0
+    for line in lines:
+        if line.endswith(b"\n"):
+            count, last, size = count + 1, line, size + len(line)
+    lines.truncate(size)
+    lines.seek(0, os.SEEK_END)
+    return count, last

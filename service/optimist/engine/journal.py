@@ -1,0 +1,74 @@
+"""The retained decisions, each joined with its reward, a few frames at a time."""
+
+import math
+import struct
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any
+
+from optimist.engine.engine import Engine
+from optimist.errors import WindowClosedError
+from optimist.features.space import action_ids
+from optimist.stats.events import DEFERRED, REASON_BITS, REASONS, RESTRICTED
+from optimist.store import frames
+from optimist.store.ids import POSITION
+from optimist.store.store import Loaded
+
+_MARK = struct.Struct("<Qd")  # see `reward.lua`
+
+Entry = dict[str, Any]
+
+
+async def read_log(engine: Engine, name: str, after: str | None) -> AsyncIterator[list[Entry]]:
+    """The decisions made after the one with that id, and before this call. It yields at least once."""
+    async with engine.current(name) as state:
+        head = state.position
+    start = POSITION.unpack(state.signer.position(after))[:2] if after else (0, 0)
+    time = max(start[0] - 1, 0)
+    while True:
+        scan = await engine.store.scan(name, time)
+        if time and time < scan.expired and (after or scan.frames):
+            raise WindowClosedError("after: the log no longer reaches back that far. Start again without it.")
+        found = [
+            (at, offset, head_fields, payload)
+            for at, frame in scan.frames
+            if at <= head and frames.has_events(frame)
+            for offset, head_fields, payload in frames.decisions_in(frame).with_offsets()
+            if (at, offset) > start
+        ]
+        positions = [POSITION.pack(at, offset, fields[0]) for at, offset, fields, _ in found]
+        yield _entries(state, scan.now, found, positions, await engine.store.marks(name, positions))
+        if not scan.frames or (time := scan.frames[-1][0]) >= head:
+            return
+
+
+def _entries(
+    state: Loaded, now: int, found: list[tuple[int, int, Any, bytes]], positions: list[bytes], marks: list[bytes | None]
+) -> list[Entry]:
+    model, space = state.model, state.model.space
+    spec, payloads = model.definition.config.reward, [payload for *_, payload in found]
+    contexts = [space.context.unpack(packed) for packed in space.sides(payloads)[0]] if space else [None] * len(found)
+    arms = action_ids(payloads) if model.brings_actions else [model.names[fields[2]] for _, _, fields, _ in found]
+    times = {at: datetime.fromtimestamp(at / frames.MICROSECONDS, UTC).isoformat() for at in {at for at, *_ in found}}
+    silence = 0.0 if spec.missing == "zero" else None
+    entries = []
+    for (at, _, fields, _), position, mark, arm, context in zip(found, positions, marks, arms, contexts, strict=True):
+        _, flags, _, probability, _, _ = fields
+        if flags & DEFERRED and not mark:
+            continue
+        total = _MARK.unpack(mark)[1] if mark else math.nan
+        entries.append(
+            {
+                "decision_id": state.signer.decision_id(position),
+                "time": times[at],
+                "context": context,
+                "arm": arm,
+                "probability": float(f"{probability:.7g}"),
+                "reward": silence if math.isnan(total) else total,
+                "rewarded": not math.isnan(total),
+                "open": at > now - spec.window_s * frames.MICROSECONDS,
+                "reason": REASONS[flags & REASON_BITS],
+                "restricted": bool(flags & RESTRICTED),
+            }
+        )
+    return entries

@@ -1,0 +1,40 @@
+"""How traffic and regret have gone over an experiment's life, in a few dozen points."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from optimist.experiment.model import Model
+from optimist.experiment.regret import shortfalls
+from optimist.stats.history import Kind
+
+POINTS, LEAST_DECISIONS = 50, 40
+
+
+class Trend(BaseModel):
+    """Every list has one entry for each stretch of time."""
+
+    times: list[float] = Field(description="The middle of each stretch, in seconds since 1970.")
+    decisions: dict[str, list[int]] = Field(description="By arm.")
+    regret: list[float] = Field(description="Estimated, up to the end of each stretch.")
+
+    @classmethod
+    def of(cls, _: str, model: Model) -> Self:
+        history = model.history
+        counts = history.arms(*Kind).decisions
+        sizes = counts.sum(axis=1)
+        if not sizes.any():
+            return cls(times=[], decisions={name: [] for name in model.names}, regret=[])
+        # The newest and the oldest cohorts are too small for a share to mean much.
+        middles = sizes.cumsum() - sizes / 2
+        stretches = middles * min(POINTS, max(sizes.sum() // LEAST_DECISIONS, 1)) // sizes.sum()
+        firsts = np.flatnonzero(np.diff(stretches, prepend=-1))
+        regret = history.gaps if model.space else counts @ shortfalls(model)
+        return cls(
+            times=(np.add.reduceat(sizes * history.timeline.times, firsts) / np.add.reduceat(sizes, firsts)).tolist(),
+            decisions=dict(
+                zip(model.names, np.add.reduceat(counts, firsts).T.round().astype(int).tolist(), strict=True)
+            ),
+            regret=np.add.reduceat(regret, firsts).cumsum().tolist(),
+        )

@@ -1,0 +1,47 @@
+"""A report's findings in plain words."""
+
+from optimist.experiment.model import Model
+
+_HOLDOUT = 'A holdout, such as "holdout": 0.2,'
+
+
+def verdict(model: Model, basis: str, leader: str | None, unbeaten: list[str]) -> str:
+    if not model.history.timeline.size:
+        return "There are no decisions to go by yet."
+    if basis == "none":
+        return f"It cannot tell which arm is best: {_why_not(model)}"
+    if leader is None:
+        return "There is only one arm, so there is nothing to compare."
+    if not unbeaten:
+        among = "on average, over all kinds of request" if model.space else "of the arms being served"
+        return f"“{leader}” is the best {among}, with 95% confidence."
+    rivals = " or ".join(f"“{arm}”" for arm in unbeaten) if len(unbeaten) <= 3 else f"{len(unbeaten)} other arms"
+    if basis == "same_time":
+        remedy = f"The policy stops trying an arm long before it is proven worse. {_HOLDOUT} would settle it sooner."
+    else:
+        remedy = (
+            "More traffic would help, and so would a larger holdout."
+            if model.definition.config.holdout
+            else "More traffic would help."
+        )
+    return f"It cannot tell yet: “{leader}” looks best, but may be no better than {rivals}. {remedy}"
+
+
+def assumptions(model: Model, basis: str) -> list[str]:
+    stated = {
+        "Rewards take about as long to arrive for every arm.": basis != "none",
+        "The traffic was not randomised. Arms are compared within the same stretch of time, which assumes that "
+        "visitors are alike within one, and that the gaps between arms stay steady.": basis == "same_time",
+        "The intervals describe only the requests that each arm happened to get.": basis == "none",
+        "Whether a decision gets rated does not depend on how good it was.": not model.evidence.silence_is_zero,
+        "Imported results are left out.": model.evidence.timeline.past.any(),
+    }
+    return [assumption for assumption, applies in stated.items() if applies]
+
+
+def _why_not(model: Model) -> str:
+    if model.brings_actions:
+        return f"each request brings its own actions. {_HOLDOUT} shows what the policy earns."
+    if model.space and not model.definition.config.holdout:
+        return f"the policy gives each arm a different kind of request. {_HOLDOUT} would make them comparable."
+    return "every decision was pinned, or chosen from only some of the arms. Let some requests choose from all of them."

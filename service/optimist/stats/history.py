@@ -1,0 +1,96 @@
+"""An experiment's whole life, as reports need it: never faded or damped, and split by how each arm was assigned."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from optimist.arrays import Floats, Ints
+from optimist.stats.events import RANDOM, REASON_BITS, REASONS, RESTRICTED, Decisions, Rewards
+from optimist.stats.timeline import Timeline
+from optimist.stored import Stored
+
+
+class Kind(IntEnum):
+    """Each arm has a column for each."""
+
+    RANDOM = 0  # drawn by lot from all the arms
+    ADAPTIVE = 1  # chosen by the policy from all the arms
+    OTHER = 2  # sticky, pinned, or chosen from only some of the arms
+
+
+class Group(IntEnum):
+    """The first columns. Every decision is in one of them too."""
+
+    HOLDOUT = 0
+    POLICY = 1
+    NEITHER = 2
+
+
+class Cells(NamedTuple):
+    """Each is [cohorts, columns]."""
+
+    decisions: Floats
+    heard: Floats
+    sums: Floats
+    squares: Floats
+
+
+def _kind(flags: int) -> Kind:
+    if flags & RESTRICTED or _group(flags) is Group.NEITHER:
+        return Kind.OTHER
+    return Kind.RANDOM if flags & RANDOM else Kind.ADAPTIVE
+
+
+def _group(flags: int) -> Group:
+    groups = {REASONS.index("holdout"): Group.HOLDOUT, REASONS.index("policy"): Group.POLICY}
+    return groups.get(flags & REASON_BITS, Group.NEITHER)
+
+
+_KINDS = np.array([len(Group) + _kind(flags) for flags in range(256)])
+_GROUPS = np.array([_group(flags) for flags in range(256)])
+
+
+class History(Stored):
+    STORED = ("timeline", "last_reward_at")
+
+    def __init__(self) -> None:
+        # A cohort's one-number "vector" is the sum of its decisions' gaps.
+        self.timeline = Timeline()
+        self.timeline.reshape_vectors((1, 1), np.arange(0))
+        self.last_reward_at = 0.0
+
+    @property
+    def gaps(self) -> Floats:
+        return self.timeline.vectors[:, 0, 0]
+
+    def grow(self, arms: int) -> None:
+        self.timeline.grow(len(Group) + len(Kind) * arms)
+
+    def groups(self) -> Cells:
+        return Cells(*(part[:, : len(Group)] for part in self._parts()))
+
+    def arms(self, *kinds: Kind) -> Cells:
+        """The decisions of those kinds, by arm."""
+        by_kind = (part[:, len(Group) :] for part in self._parts())
+        return Cells(*(np.sum([part[:, kind :: len(Kind)] for kind in kinds], axis=0) for part in by_kind))
+
+    def add_decisions(self, at: float, decisions: Decisions) -> None:
+        self.timeline.make_room()
+        self.timeline.add_decisions(at, _columns(decisions.slots, decisions.flags))
+        self.gaps[-1] = sum(decisions.gap.tolist())
+
+    def add_rewards(self, at: float, rewards: Rewards, flags: Ints) -> None:
+        values, previous = rewards.values, rewards.previous
+        amounts = np.array([rewards.decided_at, rewards.first, values - previous, values**2 - previous**2])
+        decided_at, *twice = np.concatenate([amounts, amounts], axis=1)
+        self.timeline.add_rewards(decided_at, _columns(rewards.slots, flags), *twice)
+        self.last_reward_at = at
+
+    def _parts(self) -> Cells:
+        return Cells(self.timeline.decisions, self.timeline.heard, self.timeline.sums, self.timeline.squares)
+
+
+def _columns(slots: Ints, flags: Ints) -> Ints:
+    """Each decision's column among the arms, and then each one's group."""
+    return np.concatenate([len(Kind) * slots + _KINDS[flags], _GROUPS[flags]])

@@ -1,0 +1,7 @@
+#!lua flags=no-writes
+-- uses: log
+-- Returns a few retained frames after a time: few, so that an export holds up no decision.
+local meta = read_meta('floor', 'closed', 'retention')
+if not meta then return false end
+local expired = math.max(meta.floor, meta.closed, now - meta.retention)
+return cmsgpack.pack({ now, expired, frames_after(math.max(tonumber(ARGV[1]), expired), 16) })

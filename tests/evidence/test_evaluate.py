@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from estimators.bandits import gaussian, ips, snips
+
+from optimist.analysis.evaluation import evaluate
+from optimist.analysis.logged import Log
+from optimist.errors import InputError
+from tests.helpers import command
+
+# The rate of arms a and b for each kind of visitor. The logging policy mostly plays the worse one.
+RATES = np.array([[0.6, 0.2], [0.1, 0.4]])
+
+
+def write_log(path, rows, seed=0, explore=0.2):
+    rng = np.random.default_rng(seed)
+    kinds = rng.integers(2, size=rows)
+    chance_of_b = np.where(kinds == 0, 1 - explore, explore)
+    arms = (rng.random(rows) < chance_of_b).astype(int)
+    probabilities, rewards = np.where(arms, chance_of_b, 1 - chance_of_b), rng.random(rows) < RATES[kinds, arms]
+    lines = (f"k{k},{'ab'[a]},{p:.2f},{r:d}\n" for k, a, p, r in zip(kinds, arms, probabilities, rewards, strict=True))
+    path.write_text("kind,arm,probability,reward\n" + "".join(lines))
+    return arms, probabilities, rewards
+
+
+def run(path, policies, missing=None):
+    return evaluate(Log(path, missing, lambda _: None), policies, 0, lambda _: None).policies
+
+
+def test_the_estimates_agree_with_vw_estimators(tmp_path):
+    logged = write_log(tmp_path / "log.csv", 3000)
+    found = run(tmp_path / "log.csv", {"mix": {"name": "uniform", "weights": [3, 1]}})["mix"]
+    theirs = {"ips": ips.Estimator(), "snips": snips.Estimator(), "interval": gaussian.Interval()}
+    for arm, probability, reward in zip(*logged, strict=True):
+        for estimator in theirs.values():
+            estimator.add_example(probability, float(reward), [0.75, 0.25][arm])
+    assert found["ips"].value == pytest.approx(theirs["ips"].get())
+    assert found["snips"].value == pytest.approx(theirs["snips"].get())
+    assert [found["ips"].low, found["ips"].high] == pytest.approx(list(theirs["interval"].get()), abs=1e-4)
+
+
+def test_the_intervals_cover_the_truth(tmp_path):
+    covered = []
+    for seed in range(40):
+        write_log(tmp_path / "log.csv", 800, seed)
+        found = run(tmp_path / "log.csv", {"a": "a"})["a"]
+        covered.append([each.low < RATES[:, 0].mean() < each.high for each in found.values()])
+    assert np.mean(covered, axis=0).min() >= 0.85
+    assert found["doubly_robust"].high - found["doubly_robust"].low < found["ips"].high - found["ips"].low
+
+
+def test_a_policy_that_learns_is_credited_with_what_it_would_learn(tmp_path):
+    write_log(tmp_path / "log.csv", 12_000)
+    found = run(tmp_path / "log.csv", {"linucb": {"name": "linucb"}, "ucb": {"name": "ucb"}})
+    assert found["linucb"]["doubly_robust"].value == pytest.approx(0.5, abs=0.04)
+    assert found["ucb"]["doubly_robust"].value == pytest.approx(0.34, abs=0.04)
+
+
+def test_a_log_reads_the_same_however_it_was_saved(tmp_path):
+    write_log(tmp_path / "log.csv", 500)
+    saved = "My log\n\n" + (tmp_path / "log.csv").read_text().replace(",", ";").replace(".", ",").upper()
+    (tmp_path / "saved.csv").write_text(saved, newline="\r\n")
+    assert run(tmp_path / "saved.csv", {"x": {"name": "uniform"}}) == run(
+        tmp_path / "log.csv", {"x": {"name": "uniform"}}
+    )
+
+
+def test_it_refuses_a_log_without_exploration_and_says_what_would_help(tmp_path):
+    write_log(tmp_path / "log.csv", 2000, explore=0)
+    refused = command("evaluate", tmp_path / "log.csv", "--arm", "a", fails=True)
+    assert "no chance of being logged" in refused.stderr
+    assert "holdout" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [("a,0.5,1\nb,0.5,0\n" * 10, "effective rows"), (("a,0.5,1\n" * 9 + "b,0.5,0\n") * 50, "probabilities are wrong")],
+    ids=["short", "untrue"],
+)
+def test_it_refuses_a_log_that_is_too_short_or_untrue(tmp_path, rows, reason):
+    (tmp_path / "log.csv").write_text("arm,probability,reward\n" + rows)
+    assert reason in run(tmp_path / "log.csv", {"a": "a"})["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("arm,reward\na,1\n", "no 'probability'"),
+        ("arm,probability,reward\na,0,1\n", "line 2: probability is 0"),
+        ("arm,probability,reward\na,0.5,\n", "--missing"),
+        ("arm,probability,reward,reason\na,1,1,pinned\n", "1 were pinned"),
+        ("arm,probability,reward\nb,0.5,1\n", "never shows 'a'"),
+    ],
+)
+def test_a_bad_log_is_refused_with_the_cause(tmp_path, text, named):
+    (tmp_path / "log.csv").write_text(text)
+    with pytest.raises(InputError, match=named):
+        run(tmp_path / "log.csv", {"a": "a"})

@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from optimist.analysis.results import Results
+from optimist.errors import InputError
+from optimist.experiment.config import Config
+from optimist.experiment.definition import Definition
+from tests.helpers import TEXTBOOK_LINUCB, assert_fits, command, refusal, shares
+
+TOTALS = "arm,decisions,rewards,reward_sum\na,12000,120,1500.5\nb,8000,400,9000.25\n"
+REVENUE = {"range": [0, None]}
+
+
+@pytest.fixture
+def run_import(experiment, service, tmp_path):
+    def run(text, **options):
+        (tmp_path / "past.csv").write_text(text)
+        return command("import", experiment.name, tmp_path / "past.csv", "--url", service.url, "--json", **options)
+
+    return run
+
+
+def test_totals_warm_start_the_policy_and_count_once(experiment, replica, run_import):
+    experiment.put(arms=["a", "b"], reward=REVENUE)
+    assert json.loads(run_import(TOTALS).stdout) == {"imported": 20_000, "already_imported": 0}
+    assert json.loads(run_import(TOTALS.replace(",", ";").replace(".", ",")).stdout)["imported"] == 0
+    other = experiment.on(replica)
+    assert other.get()["arms"]["b"] == pytest.approx(
+        {"decisions": 8000, "rewards": 400, "reward_sum": 9000.25, "mean": 9000.25 / 8000}
+    )
+    assert other.choose(explain=True)["scores"]["b"]["mean"] == pytest.approx(9000.25 / 8000, rel=0.01)
+    assert shares(other.choose_many(100))["b"] == 1
+    assert other.get("/report")["winner"] is None
+
+
+def test_rows_teach_a_linear_model_exactly(experiment, run_import):
+    experiment.put(arms=["a"], policy=TEXTBOOK_LINUCB)
+    rows = [(n % 5, n % 3, n % 2) for n in range(1200)]
+    run_import("context,arm,reward\n" + "".join(f'"[{x},{y}]",a,{reward}\n' for x, y, reward in rows))
+    assert_fits(experiment.get("/model")["arms"]["a"], [row[:2] for row in rows], [row[2] for row in rows])
+
+
+def test_other_columns_become_named_features(experiment, run_import):
+    experiment.put(arms=["a", "b"], policy="linucb")
+    run_import("Variant,Country,Clicked\n" + "A,DE,yes\nB,DE,no\nA,FR,no\nB,FR,yes\n" * 50)
+    assert [experiment.choose(context={"Country": country})["arm"] for country in ("DE", "FR")] == ["a", "b"]
+
+
+def test_a_bad_last_row_changes_nothing(experiment, run_import):
+    before = experiment.put(arms=["a"], policy="linucb").get()
+    assert "line 2002: reward" in run_import("arm,x,reward\n" + "a,1,1\n" * 2000 + "a,1,7\n", fails=True).stderr
+    assert experiment.get() == before
+
+
+def test_parts_are_taken_once_each_and_in_order(experiment):
+    def send(part):
+        return experiment.http.post(f"{experiment.path}/import", json={"id": "x", "part": part, "rows": [{"arm": "a"}]})
+
+    experiment.put(arms=["a"])
+    refusal(send(1), 409)
+    assert [send(part).json()["status"] for part in (0, 0, 1)] == ["applied", "duplicate", "applied"]
+    assert experiment.get()["decisions"] == 2
+
+
+def read(tmp_path, text, **config):
+    (tmp_path / "past.csv").write_text(text, newline="")
+    definition = Definition.first(Config.model_validate({"arms": ["a", "b"], "reward": REVENUE} | config))
+    return list(Results(tmp_path / "past.csv", definition, has_decisions=False).parts(lambda _: None))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "March results\r\n\r\nVariant,Visitors,Conversions,Revenue\r\n"
+        'A,"12,000",120,"$1,500.50"\r\nB,"8,000",400,"$9,000.25"\r\n',
+        "arm;decisions;rewards;reward_sum\nb;8.000;400;9.000,25\n;;;\na;12.000;120;1.500,5\n",
+        "arm\tdecisions\trewards\treward sum\na\t12 000\t120\t1500,5\nb\t8 000\t400\t9000,25",
+    ],
+)
+def test_totals_read_the_same_however_they_were_saved(tmp_path, saved):
+    assert read(tmp_path, saved) == read(tmp_path, TOTALS)
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"),
+    [
+        ("arm;decisions;rewards\na;12.000;120\n", "could be 12 or 12000"),
+        ("arm,decisions,rewards\na,10,11\n", "do not fit"),
+        ("arm,decisions,rewards\na,10.5,1\n", "not a count"),
+        ("arm,decisions,reward_sum\na,10,55\n", "add 'rewards'"),
+        ("arm,decisions,rewards\na,10,1\nTotal,10,1\n", "line 3: arm: 'Total'"),
+        ("arm,reward\na,lots\n", "not a number"),
+        ("arm,x\na,1\n", "neither"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_the_cause(tmp_path, saved, named):
+    with pytest.raises(InputError, match=named):
+        read(tmp_path, saved)

@@ -1,0 +1,61 @@
+import csv
+import json
+import time
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.helpers import command, refusal, with_contexts
+
+
+def log(experiment, **query):
+    return [json.loads(line) for line in experiment.http.get(f"{experiment.path}/log", params=query).iter_lines()]
+
+
+def test_the_log_joins_each_decision_with_its_reward(experiment):
+    experiment.put(arms=["a", "b"], policy="linucb", holdout=0.3, reward={"range": [0, None], "combine": "sum"})
+    decisions = experiment.choose_many(with_contexts([[n / 7] * 40 for n in range(600)]))
+    experiment.choose(context=[0] * 40, defer=True)
+    experiment.reward_many(decisions[:10] + decisions[:5], [2.5] * 15)
+    entries = log(experiment)
+    assert [(e["decision_id"], e["arm"], e["reason"]) for e in entries] == [
+        (d["decision_id"], d["arm"], d["reason"]) for d in decisions
+    ]
+    assert [entry["probability"] for entry in entries] == pytest.approx([d["probability"] for d in decisions])
+    assert [entry["context"][0] for entry in entries] == [n / 7 for n in range(600)]
+    assert [entry["reward"] for entry in entries] == [5] * 5 + [2.5] * 5 + [0] * 590
+    assert log(experiment, after=decisions[250]["decision_id"], limit=300) == entries[251:551]
+    refusal(experiment.http.get(f"{experiment.path}/log?after=made-up"), 404)
+
+
+def test_retention_keeps_the_log_past_the_window_and_a_gap_is_refused(experiment):
+    decision = experiment.put(arms=["a"], reward={"window_s": 0.3}, retention_s=60).choose()
+    experiment.reward(decision)
+    time.sleep(1.5)
+    assert [(entry["reward"], entry["open"]) for entry in log(experiment)] == [(1, False)]
+    experiment.put(arms=["a"], reward={"window_s": 0.3})
+    refusal(experiment.http.get(f"{experiment.path}/log", params={"after": decision["decision_id"]}), 410)
+
+
+def test_an_export_resumes_and_is_safe_in_a_spreadsheet(experiment, service, tmp_path):
+    experiment.put(arms=["=1+1", 'b,"\nc'], policy="linucb", holdout=1)
+    decisions = experiment.choose_many([{"context": {"city": "Köln"}}] * 5200)
+    experiment.reward_many(decisions[::2], [1] * 2600)
+    interrupted = experiment.http.get(f"{experiment.path}/log?limit=100").content[:-30]
+    (tmp_path / f"log.csv.{experiment.name}.partial").write_bytes(interrupted)
+
+    assert "after 99" in command("export", experiment.name, tmp_path / "log.csv", "--url", service.url).stderr
+    command("export", experiment.name, tmp_path / "log.parquet", "--url", service.url)
+    with (tmp_path / "log.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    table = pq.read_table(tmp_path / "log.parquet").to_pydict()
+    assert [row["decision_id"] for row in rows] == table["decision_id"] == [d["decision_id"] for d in decisions]
+    assert {row["arm"] for row in rows} == {"'=1+1", 'b,"\nc'}
+    assert json.loads(rows[0]["context"]) == {"city": "Köln"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["log.csv", "log.parquet"]
+
+    from_csv, from_parquet = (
+        command("evaluate", tmp_path / name, "--json").stdout for name in ("log.csv", "log.parquet")
+    )
+    assert from_csv == from_parquet
+    assert json.loads(from_csv)["policies"]["always =1+1"]["snips"]["value"] == pytest.approx(0.5, abs=0.05)
