@@ -40,5 +40,4 @@ def test_the_bounds_lie_above_true_regret_and_the_estimate_near_it(policy, probl
     true, estimated, optimism, bound = theory.proxies(policy, problem, 3000, 0)
     assert (optimism > true).all()
     assert (bound > true).all()
-    # With features it counts only the losses that the model could see at the time, so it runs low.
-    assert (0.7 if policy == "ucb1" else 0.1) < estimated[-1] / true[-1] < 1.5
+    assert 0.5 < estimated[-1] / true[-1] < 2

@@ -72,7 +72,7 @@ class Contextual(Stored):
             self._refit_at = min(2 * events, WARM_UP)
             if events >= WARM_UP:
                 self._refit_at, self._decisions, self._rewards = 0, [], []
-        elif self._policy.calibrates:
+        else:
             decisions, rewards = self._unfitted.tolist()
             # A calibration is cubic in the dimensions, so a wide model waits for more news.
             least = self.space.dimensions / 64
@@ -92,7 +92,7 @@ class Contextual(Stored):
             rewards = Rewards.of_rows(self._rewards)
             weights = self._evidence.forgetting.weights(rewards.decided_at)
             linear.add_rewards(rewards, self._vectors(rewards.payloads, rewards.decided_at), weights)
-        for _ in range(3 * self._policy.calibrates):
+        for _ in range(3):
             self._calibrate(at)
 
     def _vectors(self, payloads: list[bytes], times: Floats) -> Floats:
@@ -104,10 +104,15 @@ class Contextual(Stored):
 
     def _calibrate(self, at: float) -> None:
         self._unfitted[:] = 0
-        if self.space.dimensions:
+        linear, calibration, totals = self._evidence.linear, self._evidence.calibration, self._evidence.totals(at)
+        assert linear
+        if self._policy.calibrates and self._policy.ridge_penalty is None:
             features = np.unique(self.space.owners(), return_inverse=True)[1]
-            columns = Columns(features, rescaled=self.space.has_lists, intercept=self.space.intercept)
-            self._evidence.calibrate(at, columns, self._policy.ridge_penalty)
+            calibration.fit(linear, Columns(features, self.space.has_lists, self.space.intercept), totals)
+        else:
+            calibration.fit_noise(linear, totals)
+            if self._policy.calibrates:
+                linear.set_prior(self._policy.ridge_penalty or 1.0, 0.0, totals.response_rate)
 
     def _new_linear(self) -> Linear:
         return Linear(

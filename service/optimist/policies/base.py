@@ -35,7 +35,7 @@ class Choices:
     arms: list[int]
     chances: list[float]  # that the policy itself would pick that arm
     bonuses: list[float]  # of that arm, in reward units
-    gaps: list[float]  # from that arm's mean up to the best eligible one, where the context decides it
+    gaps: list[float]  # the estimated regret of that choice, where the context decides which arm is best
     mean: Floats  # [arms], as the first request saw them
     bonus: Floats
     theta: Floats | None = None  # what a linear policy scored with

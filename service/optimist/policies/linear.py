@@ -7,6 +7,7 @@ import numpy as np
 from optimist.arrays import Floats
 from optimist.policies.base import Choices, Query
 from optimist.policies.selection import draw
+from optimist.stats.evidence import Evidence
 from optimist.stats.linear import Linear
 
 # Requests share one Σ⁻¹ until the choices among them would have multiplied some det Σ by about 1 + this.
@@ -21,6 +22,7 @@ class Scored:
     query: Query
     mean: Floats  # [requests, arms]
     leverage: Floats  # xᵀΣ⁻¹x: the variance of each mean, in units of the noise
+    errors: Floats  # the standard error of each mean
     response_rate: float
 
     def choices(self, chances: Floats, bonus: Floats, rng: np.random.Generator) -> Choices:
@@ -37,7 +39,9 @@ class Scored:
             if total > most:
                 break
         chosen = requests[:size], arms[:size]
-        gaps = np.where(query.eligible, mean, -np.inf).max(axis=1)[:size] - mean[chosen]
+        # What the choice gives up, in one world drawn from the posterior. Summed, that estimates the regret.
+        world = mean + self.errors * rng.standard_normal(mean.shape)
+        gaps = np.where(query.eligible, world, -np.inf).max(axis=1)[:size] - world[chosen]
         return Choices(
             arms[:size].tolist(),
             chances[chosen].tolist(),
@@ -49,8 +53,11 @@ class Scored:
         )
 
 
-def score(linear: Linear, theta: Floats, query: Query, response_rate: float) -> Scored:
+def score(evidence: Evidence, theta: Floats, query: Query, response_rate: float) -> Scored:
     """`response_rate` is the share of the decisions in Σ that the means will come to rest on."""
+    linear = evidence.linear
+    assert linear
     assert query.vectors is not None
     mean, leverage = linear.predict(theta, query.vectors)
-    return Scored(linear, theta, query, mean, leverage / response_rate, response_rate)
+    leverage /= response_rate
+    return Scored(linear, theta, query, mean, leverage, np.sqrt(evidence.calibration.noise * leverage), response_rate)

@@ -62,7 +62,7 @@ class LinUCB(Policy):
             theta, response_rate = evidence.corrected_theta(query.now), evidence.calibration.response_rate
         else:
             theta, response_rate = linear.theta(), _open_share(evidence, query.now)
-        scored = score(linear, theta, query, response_rate)
+        scored = score(evidence, theta, query, response_rate)
         bonus = self._radius(evidence, linear) * np.sqrt(scored.leverage)
         return scored.choices(best_of(scored.mean + bonus, query.eligible), bonus, rng)
 

@@ -57,8 +57,8 @@ def _samples(evidence: Evidence, now: float, count: int, rng: np.random.Generato
 def _with_features(evidence: Evidence, linear: Linear, query: Query, count: int, rng: np.random.Generator) -> Choices:
     assert query.vectors is not None
     calibration = evidence.calibration
-    scored = score(linear, evidence.corrected_theta(query.now), query, calibration.response_rate)
-    spread = np.sqrt(calibration.noise * scored.leverage)
+    scored = score(evidence, evidence.corrected_theta(query.now), query, calibration.response_rate)
+    spread = scored.errors
     if linear.shared:  # one θ scores all actions, so their errors are correlated
         errors = linear.seen.inverse_root() @ rng.standard_normal((query.vectors.shape[-1], count))
         deviations = np.moveaxis(query.vectors @ errors, -1, 0) * (calibration.noise / scored.response_rate) ** 0.5

@@ -50,7 +50,7 @@ class Uniform(Policy):
                     row[: len(ids)] = weighted
         chances /= chances.sum(axis=1, keepdims=True)
         if evidence.linear:
-            scored = score(evidence.linear, evidence.corrected_theta(query.now), query, 1.0)
+            scored = score(evidence, evidence.corrected_theta(query.now), query, 1.0)
             return scored.choices(chances, np.zeros_like(chances), rng)
         mean = evidence.sums / np.maximum(evidence.observed, 1e-100)
         return drawn_choices(chances, query, mean, np.zeros_like(mean), rng)

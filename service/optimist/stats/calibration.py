@@ -59,16 +59,14 @@ class Calibration(Stored):
             old, self._common = self._common, np.full(dimensions, np.median(self._common))
             self._common[places] = old
 
-    def fit(self, linear: Linear, columns: Columns, totals: Totals, *, penalty: float | None) -> None:
-        """One step toward the best penalties, unless `penalty` fixes them."""
-        gram, b = linear.fitted, linear.b + totals.expected
-        self.response_rate = totals.response_rate
-        self.lean = totals.spread.skew / (totals.spread.variance * totals.spread.rarity) ** 0.5
-        if penalty is not None:
-            self._fit_noise(linear, _freedom(linear), totals)
-            linear.set_prior(penalty, 0.0, totals.response_rate)
-            return
+    def fit_noise(self, linear: Linear, totals: Totals) -> None:
+        """Under the penalties as they are."""
+        gram = linear.fitted
+        self._fit_noise(linear, float((1 - gram.penalty * np.einsum("kii->ki", gram.inverse)).sum()), totals)
 
+    def fit(self, linear: Linear, columns: Columns, totals: Totals) -> None:
+        """One step toward the best penalties."""
+        gram, b = linear.fitted, linear.b + totals.expected
         squares = np.einsum("kii->i", linear.seen.outer) / max(totals.decisions, 1e-9)
         scales = np.where(squares > 1e-30, squares, 1.0) if columns.rescaled else np.ones(len(squares))
         guess = FIRST_GUESS * (4 / totals.spread.rarity) ** 1.5 / max((squares / scales).sum(), 1.0)
@@ -111,12 +109,10 @@ class Calibration(Stored):
 
     def _fit_noise(self, linear: Linear, freedom: float, totals: Totals) -> None:
         """From the rewards that have come. Those that are only expected would fit too well."""
+        self.response_rate = totals.response_rate
+        self.lean = totals.spread.skew / (totals.spread.variance * totals.spread.rarity) ** 0.5
         theta = linear.theta()
         explained = float(np.vdot(theta, 2 * linear.b - np.matvec(linear.fitted.outer, theta)))
         residual = max(totals.squares - explained, 0.0)
         spare = max(totals.observed - freedom, 0.0)
         self.noise = (residual + NOISE_INERTIA * totals.spread.variance) / (spare + NOISE_INERTIA)
-
-
-def _freedom(linear: Linear) -> float:
-    return float((1 - linear.fitted.penalty * np.einsum("kii->ki", linear.fitted.inverse)).sum())

@@ -22,7 +22,7 @@ class Decisions:
     slots: Ints  # which arm; see `Definition.slots`
     flags: Ints
     bonus: Floats  # the chosen arm's exploration bonus, in reward units
-    gap: Floats  # how far its estimated mean lay below the best one
+    gap: Floats  # its estimated regret, in a linear model
     payloads: list[bytes]  # the features that each was made on; see `features.space`
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from optimist.arrays import Floats, Ints, padded
 from optimist.schema.reward import RewardSpec
-from optimist.stats.calibration import Calibration, Columns, Totals
+from optimist.stats.calibration import Calibration, Totals
 from optimist.stats.delays import Delays
 from optimist.stats.drift import baseline
 from optimist.stats.events import Rewards
@@ -167,13 +167,11 @@ class Evidence(Stored):
         if self.heard.sum() > 1.25 * self._fitted_on:
             self._fit(at)
 
-    def calibrate(self, now: float, columns: Columns, penalty: float | None) -> None:
-        assert self.linear
+    def totals(self, now: float) -> Totals:
         observed, decisions = float(self.corrected(now).observed.sum()), float(self.decisions.sum())
         spread = self.sizes.spread(observed)
         squares = self.sizes.squares()
-        totals = Totals(spread, decisions, observed, squares, self._expected(now), self.response_rate)
-        self.calibration.fit(self.linear, columns, totals, penalty=penalty)
+        return Totals(spread, decisions, observed, squares, self._expected(now), self.response_rate)
 
     def _outcomes(self, now: float) -> tuple[Floats, Floats]:
         """The share of each cohort whose outcome is known, and the [cohorts, arms] counts that it is a share of."""
