@@ -23,6 +23,11 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def redis_program() -> str:
+    """`REDIS_SERVER` names another build to test against."""
+    return os.environ.get("REDIS_SERVER") or shutil.which("redis-server") or "valkey-server"
+
+
 def wait_for(condition: Callable[[], object], seconds: float = 30, what: str = "a condition") -> None:
     give_up = time.monotonic() + seconds
     while not condition():
@@ -83,21 +88,24 @@ class Server:
         self._output.seek(0)
         return self._output.read()
 
+    def connections(self) -> list:
+        return psutil.Process(self.process.pid).net_connections()
+
     @property
     def resident_bytes(self) -> int:
         return psutil.Process(self.process.pid).memory_info().rss
 
 
 class RedisServer(Server):
-    """Durable as the service's own is. `REDIS_SERVER` names another build to use."""
+    """Durable as the service's own is."""
 
     def __init__(self, folder: Path, *options: str, port: int | None = None) -> None:
         port = port or free_port()
-        program = os.environ.get("REDIS_SERVER") or shutil.which("redis-server") or "valkey-server"
         durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         folder.mkdir(parents=True, exist_ok=True)
         super().__init__(
-            [program, "--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), *durable, *options], port
+            [redis_program(), "--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), *durable, *options],
+            port,
         )
         self.url = f"redis://127.0.0.1:{port}"
         self.client = redis.Redis.from_url(self.url, protocol=2)

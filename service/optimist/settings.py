@@ -14,6 +14,7 @@ class Settings(BaseSettings):
     workers: int = Field(default=1, ge=1, le=256)
     redis_url: SecretStr | None = None
     data_dir: Path = Path("optimist-data")
+    allow_volatile_redis: bool = False
     deadline_ms: float = Field(default=250, gt=0)  # for Redis, before a choice falls back
 
     # Each is a comma-separated list, so that a key can be rotated without downtime.

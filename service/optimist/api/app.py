@@ -19,7 +19,7 @@ from optimist.api.front import Front
 from optimist.engine.engine import Engine
 from optimist.engine.housekeeping import Housekeeper
 from optimist.settings import Settings, listed_keys
-from optimist.store.connection import connect
+from optimist.store.link.link import Link
 from optimist.store.store import Store
 from optimist.vitals import Vitals
 
@@ -37,15 +37,16 @@ class Worker:
         @asynccontextmanager
         async def lifespan(app: FastAPI) -> AsyncIterator[None]:
             assert self.settings.redis_url
-            store = Store(connect(self.settings.redis_url.get_secret_value()))
-            front.engine = app.state.engine = Engine(store, vitals, self.settings.deadline_ms / 1000)
-            housekeeping = asyncio.create_task(Housekeeper(front.engine).run())
-            _stop_with_parent()
-            _calm_collector()
-            yield
-            housekeeping.cancel()
-            await asyncio.wait([housekeeping])
-            await store.close()
+            async with Link(self.settings.redis_url.get_secret_value()) as link:
+                await link.probe()
+                front.engine = app.state.engine = Engine(Store(link), vitals, self.settings.deadline_ms / 1000)
+                chores = [asyncio.create_task(Housekeeper(front.engine).run()), asyncio.create_task(link.watch())]
+                _stop_with_parent()
+                _calm_collector()
+                yield
+                for chore in chores:
+                    chore.cancel()
+                await asyncio.wait(chores)
 
         app = FastAPI(
             title="Optimist",

@@ -41,6 +41,8 @@ _FAMILIES = {
     "stored_bytes": ("gauge", "About how much Redis memory the experiment holds."),
     "experiment_readable": ("gauge", "0 if the experiment's stored data is damaged."),
     "redis_up": ("gauge", "Whether this scrape could read the experiments."),
+    "redis_used_bytes": ("gauge", "The memory that a Redis primary uses."),
+    "redis_limit_bytes": ("gauge", "Its maxmemory or, if that is unset, its machine's memory."),
     "request_duration_seconds": ("histogram", "Time from a request's headers to its answer."),
     "request_errors": ("counter", "Requests answered with an error."),
     "fallbacks": ("counter", "Choices that were answered without Redis, and not recorded."),
@@ -61,6 +63,9 @@ class Scrape:
         scrape = cls()
         scrape._add_vitals(vitals)
         try:
+            for node, (used, limit) in (await engine.store.memory()).items():
+                scrape._add("redis_used_bytes", used, node=node)
+                scrape._add("redis_limit_bytes", limit, node=node)
             for name in await engine.store.names():
                 with suppress(UnknownExperimentError):
                     await scrape._add_experiment(engine, name)
@@ -73,8 +78,8 @@ class Scrape:
         return (family for family in self._families.values() if family.samples)
 
     async def _add_experiment(self, engine: Engine, name: str) -> None:
-        usage = await engine.store.usage(name)
         try:
+            usage = await engine.store.usage(name)
             async with engine.current(name) as state:
                 self._add_model(name, state.model, engine.now(name))
                 self._add_report(name, state.model, engine.now(name), usage.outcomes)

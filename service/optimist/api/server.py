@@ -20,20 +20,22 @@ from optimist.api.app import Worker
 from optimist.api.shortcut import ShortcutProtocol
 from optimist.errors import StartupError
 from optimist.settings import Settings
-from optimist.store.connection import check_server
+from optimist.store.fitness import check_redis
 from optimist.store.private import private_redis
 
 
-def serve(settings: Settings, announce: Callable[[], object]) -> None:
-    """Serve until SIGINT or SIGTERM. Raises `StartupError` if that cannot begin."""
+def serve(settings: Settings, announce: Callable[[list[str]], object]) -> None:
+    """Serve until SIGINT or SIGTERM. `announce` gets any warnings. Raises `StartupError` if it cannot begin."""
     check_exposure(settings)
     # uvicorn raises the signal again once it has drained, and Redis has yet to be stopped then.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         runtime = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="optimist-")))
         listener = stack.enter_context(_bound(settings))
+        warnings = []
         if settings.redis_url:
-            asyncio.run(check_server(settings.redis_url.get_secret_value()))
+            url = settings.redis_url.get_secret_value()
+            warnings = asyncio.run(check_redis(url, allow_volatile=settings.allow_volatile_redis))
         else:
             url = stack.enter_context(private_redis(settings.data_dir, runtime))
             settings = settings.model_copy(update={"redis_url": SecretStr(url)})
@@ -58,7 +60,7 @@ def serve(settings: Settings, announce: Callable[[], object]) -> None:
             timeout_worker_healthcheck=30,
         )
         listener.listen(config.backlog)
-        announce()
+        announce(warnings)
         if settings.workers == 1:
             uvicorn.Server(config).run([listener])
         else:

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from optimist.cli import apply, demo, evidence, export, manage, serve, simulate
+from optimist.cli import apply, backup, demo, evidence, export, manage, serve, simulate
 from optimist.cli.output import fail
 from optimist.errors import InputError, OptimistError, StartupError
 
@@ -21,6 +21,7 @@ app.command()(apply.apply)
 app.add_typer(manage.app)
 app.add_typer(evidence.app)
 app.command()(export.export)
+app.add_typer(backup.app)
 app.command()(simulate.simulate)
 
 

@@ -2,15 +2,36 @@
 
 import json
 from contextlib import suppress
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from optimist.errors import InputError
 
+if TYPE_CHECKING:
+    from optimist.settings import Settings
+
+RedisUrl = Annotated[str | None, Option(help="Without it, a private Redis is used.")]
+DataDir = Annotated[Path | None, Option(help="The private Redis's files.", show_default="optimist-data")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 
 POLICY_HELP = "A name, or name:key=value,key=value, or JSON. Repeat it to compare several."
+
+
+def settings_from(**flags: Any) -> "Settings":
+    """The flags that were given, over the environment's variables."""
+    from pydantic import ValidationError
+
+    from optimist.settings import Settings
+
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        flag = f"--{name.replace('_', '-')} or " if name in flags else ""
+        raise InputError(f"{flag}OPTIMIST_{name.upper()}: {problem['msg']}.") from None
 
 
 def parse_policy(text: str) -> dict[str, Any]:

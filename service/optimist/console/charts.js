@@ -18,10 +18,10 @@ function overTime(times, y, valueFormat, legend) {
   const style = span > 3 * 86400 ? { month: "short", day: "numeric" } : { timeStyle: span > 1800 ? "short" : "medium" };
   const clock = (seconds) => new Date(seconds * 1000).toLocaleString(undefined, style);
   return {
-    elements: { point: { radius: times.length > 1 ? 0 : 4 }, line: { borderWidth: 2, cubicInterpolationMode: "monotone" } },
+    elements: { point: { radius: times.length > 1 ? 0 : 4 }, line: { borderWidth: 2 } },
     interaction: { mode: "index", intersect: false },
     scales: {
-      x: { type: "linear", bounds: "data", grid: { display: false }, ticks: { callback: clock, count: 4, maxRotation: 0 } },
+      x: { type: "linear", bounds: "data", grid: { display: false }, ticks: { callback: clock, count: innerWidth < 700 ? 3 : 4, maxRotation: 0 } },
       y: { min: 0, border: { display: false }, ...y, ticks: { callback: valueFormat, maxTicksLimit: 6 } },
     },
     plugins: {

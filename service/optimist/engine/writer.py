@@ -12,8 +12,8 @@ from optimist.engine.rewarding import Rewarding
 from optimist.engine.task import Task
 from optimist.errors import InvalidRequestError, UnavailableError
 from optimist.experiment.ask import awaits_shape, shaped_by
-from optimist.store.connection import PATIENCE_S
 from optimist.store.frames import MICROSECONDS
+from optimist.store.link.link import PATIENCE_S
 from optimist.store.messages import Commit, Reply
 from optimist.store.store import Loaded, Store
 from optimist.vitals import Vitals

@@ -1,9 +1,10 @@
 """Where an experiment lives. The braces are a hash tag, which keeps all its keys on one Cluster node."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 # A hash from each name to a stamp that changes with its definition. It may briefly hold one that does not exist.
-REGISTRY = "optimist:experiments"
+REGISTRY = b"optimist:experiments"
 
 
 class Keys(NamedTuple):
@@ -18,6 +19,7 @@ class Keys(NamedTuple):
     units_due: bytes  # stream: fields of `units`, likewise
     receipts: bytes  # hash: each writer's last answer, in case that it asks again
 
-    @classmethod
-    def of(cls, experiment: str) -> "Keys":
-        return cls(*(f"optimist:{{{experiment}}}:{part}".encode() for part in cls._fields))
+
+@lru_cache(4096)
+def keys_of(experiment: str, prefix: str = "") -> Keys:
+    return Keys(*(f"optimist:{{{experiment}}}:{prefix}{part}".encode() for part in Keys._fields))

@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -31,6 +32,7 @@ _INSTALLERS = {
     "apk": "sudo apk add redis",
     "pacman": "sudo pacman -S valkey",
 }
+_LINK = "redis.sock"  # leads to the socket, whose own path has to be short
 _PR_SET_PDEATHSIG = 1
 
 
@@ -52,9 +54,22 @@ def private_redis(folder: Path, runtime: Path) -> Iterator[str]:
                 raise StartupError(f"A Redis from an earlier run is still using {folder}. Stop it first.")
         try:
             server.start(holder)
-            yield f"unix://{quote(str(server.socket))}"
+            (folder / _LINK).unlink(missing_ok=True)
+            (folder / _LINK).symlink_to(server.socket)
+            yield _url(server.socket)
         finally:
             server.stop()
+
+
+def running_url(folder: Path) -> str | None:
+    """The URL of the Redis that is running on `folder`, if one is."""
+    path = (folder / _LINK).resolve()
+    with socket.socket(socket.AF_UNIX) as probe:
+        return _url(path) if path.is_socket() and probe.connect_ex(str(path)) == 0 else None
+
+
+def _url(path: Path) -> str:
+    return f"unix://{quote(str(path))}"
 
 
 class _Server:

@@ -1,16 +1,61 @@
-"""Assembles the Lua scripts. A script names the modules that it needs in a `-- uses:` line."""
+"""Assembles and runs the Lua scripts. A script names the modules that it needs in a `-- uses:` line."""
 
+import hashlib
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Any
+
+from redis import exceptions
+
+from optimist.errors import UnknownExperimentError
+from optimist.store.keys import keys_of
+from optimist.store.link.link import PATIENCE_S, Link
+from optimist.store.link.node import Command, Node
+from optimist.store.snapshot import damaged
+
+# These change what callers are told has happened, so they wait for a replica.
+_ACKNOWLEDGED = {"commit", "create", "define", "import", "erase"}
+
+
+async def run_script(
+    link: Link,
+    script: str,
+    name: str,
+    *arguments: bytes | str | int,
+    patience: float = PATIENCE_S,
+    more_keys: Sequence[bytes] = (),
+) -> Any:
+    """Run a script on the keys of an experiment. A nil reply means that there is no such experiment."""
+    source, digest = _assembled(script)
+    keys = (*keys_of(name), *more_keys)
+    command: Command = ("EVALSHA", digest, len(keys), *keys, *arguments)
+
+    async def call(node: Node) -> Any:
+        send: Any = node.write if script in _ACKNOWLEDGED else lambda words: node.redis.execute_command(*words)  # type: ignore[no-untyped-call]
+        try:
+            try:
+                return await send(command)
+            except exceptions.NoScriptError:
+                return await send(("EVAL", source, *command[2:]))
+        except exceptions.ResponseError as error:
+            if re.match(r"WRONGTYPE|user_script:\d+:", str(error)):
+                raise damaged(name, "one of its keys does not hold what it should") from None
+            raise
+
+    reply = await link.patiently(keys[0], call, patience)
+    if reply is None:
+        raise UnknownExperimentError(name)
+    return reply
 
 
 @cache
-def source(name: str) -> str:
+def _assembled(name: str) -> tuple[str, str]:
     shebang, body = _read(name).split("\n", 1)
     uses = re.match(r"-- uses: (.+)", body)
-    modules = ["prelude", *(uses[1].split() if uses else [])]
-    return "\n".join([shebang, *map(_read, modules), body])
+    source = "\n".join([shebang, *map(_read, ["prelude", *(uses[1].split() if uses else [])]), body])
+    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
 def _read(name: str) -> str:

@@ -1,23 +1,25 @@
 """A typed call for each script. Every one of them is safe to send twice."""
 
 import secrets
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from redis import exceptions
 from redis.asyncio import Redis
-from redis.commands.core import AsyncScript
 
-from optimist.errors import UnknownExperimentError
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.stats.events import Past
-from optimist.store import frames, scripts, snapshot
-from optimist.store.connection import PATIENCE_S, patiently
+from optimist.store import frames, snapshot
 from optimist.store.ids import Signer
-from optimist.store.keys import REGISTRY, Keys
+from optimist.store.keys import REGISTRY, keys_of
+from optimist.store.link.link import PATIENCE_S, Link
+from optimist.store.link.node import Node
 from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, unpack
+from optimist.store.scripts import run_script
 
 # A snapshot can be a hundred megabytes.
 SNAPSHOT_PATIENCE_S = 20.0
@@ -38,20 +40,32 @@ class Usage:
 
 
 class Store:
-    def __init__(self, redis: Redis) -> None:
-        self._redis = redis
-        self._scripts: dict[str, AsyncScript] = {}
-
-    async def close(self) -> None:
-        await self._redis.aclose()
+    def __init__(self, link: Link) -> None:
+        self.link = link
 
     async def check_writable(self) -> None:
         """Raise `UnavailableError` unless Redis would take a write now. It refuses such a script when it is full."""
-        await patiently(lambda: self._redis.eval("#!lua\nreturn 1", 1, REGISTRY), patience=1.0)
+        await self._on_each(lambda redis: redis.eval("#!lua\nreturn 1", 0), patience=1.0)
+
+    async def memory(self) -> dict[str, tuple[int, int]]:
+        """For each primary that will say, the bytes that it uses and its limit, which is the machine's if unset."""
+
+        async def ask(redis: Redis) -> Any:
+            with suppress(exceptions.NoPermissionError):
+                return await redis.info("memory")
+
+        return {
+            name: (info["used_memory"], info.get("maxmemory") or info.get("total_system_memory", 0))
+            for name, info in (await self._on_each(ask, patience=1.0)).items()
+            if info
+        }
 
     async def registry(self) -> dict[str, bytes]:
-        stamps: Any = await patiently(lambda: self._redis.hgetall(REGISTRY))
+        stamps = await self._command(REGISTRY, lambda redis: redis.hgetall(REGISTRY))
         return {name.decode(): stamp for name, stamp in stamps.items()}
+
+    async def register(self, name: str) -> None:
+        await self.link.patiently(REGISTRY, lambda node: node.write(("HSET", REGISTRY, name, secrets.token_hex(4))))
 
     async def names(self) -> list[str]:
         return sorted(await self.registry())
@@ -68,18 +82,18 @@ class Store:
         arguments = (*condition, secrets.token_bytes(32), *_lifetimes(definition), *chain(*fields.items()))
         # The registry is on another Cluster node, so it cannot change in the same step. Registering before
         # survives a crash in between, and registering after survives a concurrent `delete`.
-        await self._register(name)
+        await self.register(name)
         created = await self._run("create", name, *arguments)
-        await self._register(name)
+        await self.register(name)
         return bool(created)
 
     async def delete(self, name: str) -> bool:
-        keys = Keys.of(name)
-        existed = await patiently(lambda: self._redis.exists(*keys))
-        await patiently(lambda: self._redis.unlink(*keys))
-        await patiently(lambda: self._redis.hdel(REGISTRY, name))
-        if await patiently(lambda: self._redis.exists(keys.meta)):
-            await self._register(name)
+        keys = (*keys_of(name), *keys_of(name, "restoring:"))
+        existed = await self._command(keys[0], lambda redis: redis.exists(*keys))
+        await self.link.patiently(keys[0], lambda node: node.write(("UNLINK", *keys)))
+        await self._command(REGISTRY, lambda redis: redis.hdel(REGISTRY, name))
+        if await self._command(keys[0], lambda redis: redis.exists(keys[0])):
+            await self.register(name)
         return bool(existed)
 
     async def define(self, name: str, definition: Definition, revision: int, head: int | None = None) -> bool:
@@ -87,7 +101,7 @@ class Store:
         frame = frames.pack_definition(definition)
         defined = await self._run("define", name, revision, head or "", frame, *_lifetimes(definition))
         if defined:
-            await self._register(name)
+            await self.register(name)
         return bool(defined)
 
     async def erase(self, name: str, unit_key: bytes) -> bool:
@@ -103,15 +117,15 @@ class Store:
         return Scan(*unpack(await self._run("scan", name, after)))
 
     async def marks(self, name: str, positions: list[bytes]) -> list[bytes | None]:
-        found: Any = await patiently(lambda: self._redis.hmget(Keys.of(name).marks, positions)) if positions else []
-        return list(found)
+        key = keys_of(name).marks
+        return list(await self._command(key, lambda redis: redis.hmget(key, positions))) if positions else []
 
     async def add_past(self, name: str, revision: int, source: bytes, part: int, past: Past) -> ImportVerdict:
         verdict: ImportVerdict = await self._run("import", name, revision, source, part, frames.pack_past(past))
         return verdict
 
     async def load(self, name: str) -> Loaded:
-        secret, position, flat = await self._run("load", name)
+        secret, position, flat = await self._run("load", name, patience=SNAPSHOT_PATIENCE_S / 2)
         model, revision = snapshot.unpack(name, dict(zip(flat[::2], flat[1::2], strict=True)))
         return Loaded(model, Signer(name, secret), int(position), revision or int(position))
 
@@ -130,16 +144,19 @@ class Store:
         held, *counts = await self._run("usage", name, *outcomes)
         return Usage(held, {outcome: int(count or 0) for outcome, count in zip(outcomes, counts, strict=True)})
 
-    async def _register(self, name: str) -> None:
-        await patiently(lambda: self._redis.hset(REGISTRY, name, secrets.token_hex(4)))
+    def _run(
+        self, script: str, name: str, *arguments: bytes | str | int, patience: float = PATIENCE_S
+    ) -> Awaitable[Any]:
+        return run_script(self.link, script, name, *arguments, patience=patience)
 
-    async def _run(self, script: str, name: str, *arguments: bytes | str | int, patience: float = PATIENCE_S) -> Any:
-        if script not in self._scripts:
-            self._scripts[script] = self._redis.register_script(scripts.source(script))
-        reply = await patiently(lambda: self._scripts[script](Keys.of(name), arguments), patience)
-        if reply is None:
-            raise UnknownExperimentError(name)
-        return reply
+    async def _command(self, key: bytes, call: Callable[[Redis], Any]) -> Any:
+        return await self.link.patiently(key, lambda node: call(node.redis))
+
+    async def _on_each(self, call: Callable[[Redis], Any], patience: float) -> dict[str, Any]:
+        async def ask_all(_: Node) -> dict[str, Any]:
+            return {node.name: await call(node.redis) for node in self.link.primaries}
+
+        return await self.link.patiently(REGISTRY, ask_all, patience)
 
 
 def _lifetimes(definition: Definition) -> list[int]:

@@ -16,7 +16,10 @@ local function reply(receipt) return cmsgpack.pack({ lacking, receipt or false }
 local last = redis.call('HGET', RECEIPTS, writer)
 if last then
   local _, last_sequence, start = struct.unpack('<I8I8', last)
-  if sequence == last_sequence then return reply(last:sub(start)) end
+  if sequence == last_sequence then
+    redis.call('HSET', RECEIPTS, writer, last) -- `WAIT` covers only writes that its own connection made
+    return reply(last:sub(start))
+  end
   if sequence < last_sequence then return reply() end
 end
 -- Its callers have been told that it failed, as when a frozen Redis resumes.

@@ -11,7 +11,7 @@ local function int(number) return string.format('%d', number) end
 local function read_meta(...)
   local names, values, meta = { ... }, redis.call('HMGET', META, ...), {}
   if not values[1] then return nil end
-  for i, name in ipairs(names) do meta[name] = tonumber(values[i]) end
+  for i, name in ipairs(names) do meta[name] = assert(tonumber(values[i]), 'the meta hash is damaged') end
   return meta
 end
 

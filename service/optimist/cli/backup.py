@@ -1,0 +1,106 @@
+"""`optimist backup` and `optimist restore`. They talk to Redis itself, whether or not the service runs."""
+
+import asyncio
+import gzip
+import os
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from optimist.cli.options import DataDir, RedisUrl, settings_from
+from optimist.cli.output import out, progress
+from optimist.errors import InputError
+
+if TYPE_CHECKING:
+    from optimist.store.store import Store
+
+app = typer.Typer()
+
+Only = Annotated[list[str] | None, Option("--experiment", help="Only this one. It can be repeated.")]
+
+
+@app.command()
+def backup(file: Path, only: Only = None, redis_url: RedisUrl = None, data_dir: DataDir = None) -> None:
+    """Save experiments to a file, each as of one instant, while traffic carries on."""
+    from optimist.store.backup import back_up
+
+    async def run(store: "Store") -> None:
+        names = _chosen(await store.names(), only)
+        with _replacing(file) as packed, progress("Saving", len(names)) as advance:
+            saved = await back_up(store, names, packed.write, advance)
+        out.print(f"Saved {saved:,} experiment{'s' * (saved != 1)} to {file}.")
+
+    try:
+        _with_store(run, redis_url, data_dir, must_exist=True)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, Argument(help="From `optimist backup`.")],
+    only: Only = None,
+    replace: Annotated[bool, Option("--replace", help="Overwrite experiments that exist.")] = False,
+    redis_url: RedisUrl = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Bring experiments back from a backup. Decisions that were open then can still be rewarded."""
+    from optimist.store import backup
+
+    names = _chosen(backup.names_in(file), only)
+
+    async def run(store: "Store") -> None:
+        if not replace and (clashing := set(names) & set(await store.names())):
+            raise InputError(f"These exist already: {', '.join(sorted(clashing))}. Pass --replace to overwrite them.")
+        with progress("Restoring", len(names)) as advance:
+            await backup.restore(store, file, names, replace=replace, done=advance)
+        out.print(f"Restored {len(names):,} experiment{'s' * (len(names) != 1)}.")
+
+    _with_store(run, redis_url, data_dir, must_exist=False)
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[gzip.GzipFile]:
+    """`file` changes only once the new one is whole and on disk. It holds secrets, so only its owner can read it."""
+    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=file.name, delete=False) as partial:
+        try:
+            with gzip.GzipFile("", "wb", 1, partial) as packed:
+                yield packed
+            partial.flush()
+            os.fsync(partial.fileno())
+            Path(partial.name).replace(file)
+        finally:
+            Path(partial.name).unlink(missing_ok=True)
+
+
+def _chosen(names: list[str], only: list[str] | None) -> list[str]:
+    if missing := set(only or ()) - set(names):
+        raise InputError(f"--experiment: there is no {min(missing)!r}.")
+    return sorted(set(only or names))
+
+
+def _with_store(
+    run: Callable[["Store"], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
+) -> None:
+    from optimist.store.link.link import Link
+    from optimist.store.private import private_redis, running_url
+    from optimist.store.store import Store
+
+    async def connected(url: str) -> None:
+        async with Link(url) as link:
+            await run(Store(link))
+
+    settings = settings_from(redis_url=redis_url, data_dir=data_dir)
+    with ExitStack() as stack:
+        url = settings.redis_url.get_secret_value() if settings.redis_url else running_url(settings.data_dir)
+        if not url:
+            if must_exist and not settings.data_dir.is_dir():
+                raise InputError(f"There is no data in {settings.data_dir}. Pass --data-dir or --redis-url.")
+            runtime = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="optimist-")))
+            url = stack.enter_context(private_redis(settings.data_dir, runtime))
+        asyncio.run(connected(url))

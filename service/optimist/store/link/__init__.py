@@ -1,0 +1,1 @@
+"""The way to Redis: one server, a Cluster, or a primary that Sentinel names."""

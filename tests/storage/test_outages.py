@@ -1,0 +1,156 @@
+"""A page is served whatever happens to Redis."""
+
+import json
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from loadtests.caller import Caller
+from loadtests.servers import Service, wait_for
+from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, total, with_contexts
+
+SLACK_S = 0.5  # for a busy machine. Without a fallback the wait would be 3 s
+
+
+@contextmanager
+def stopped(redis):
+    redis.kill()
+    yield
+    redis.start()
+
+
+@contextmanager
+def frozen(redis):
+    redis.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        redis.process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def full(redis):
+    redis.client.config_set("maxmemory", 1)
+    yield
+    redis.client.config_set("maxmemory", 0)
+
+
+def recorded(caller, **fields):
+    """A decision, though a busy machine may cause a fallback or two first."""
+    decisions = (caller.choose(request_id=str(key), **fields) for key in [time.time()] * 100)
+    return next(decision for decision in decisions if decision["decision_id"] or time.sleep(0.1))
+
+
+@pytest.mark.parametrize("fault", [stopped, frozen, full])
+def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
+    with Service(redis_url=own_redis.url) as trainer, Service(redis_url=own_redis.url, deadline_ms=250) as service:
+        hero = Caller(trainer.http, "hero").put(arms=list("abcd"), default_arm="d")
+        for arm, rewarded in zip("abcd", (10, 90, 50, 0), strict=True):
+            hero.reward_many(hero.choose_many([{"eligible": [arm]}] * 100), [1] * rewarded)
+        Caller(trainer.http, "pinned").put(arms=["a", "b"], policy="linucb", pinned="b")
+        hero, pinned = hero.on(service), Caller(service.http, "pinned")
+        decision = recorded(hero)
+        time.sleep(0.6)  # this replica has had no request for `pinned`, and must know it all the same
+
+        with fault(own_redis):
+            for caller, fields, arm in [
+                (hero, {}, "b"),
+                (hero, {"eligible": ["a", "c"]}, "c"),
+                (hero, {"unit": "u"}, "d"),
+                (pinned, {"context": [1]}, "b"),
+            ]:
+                started = time.monotonic()
+                answer = caller.choose(**fields)
+                assert time.monotonic() - started < 0.25 + SLACK_S
+                assert (answer["arm"], answer["reason"], answer["decision_id"]) == (arm, "fallback", None)
+            response = hero.try_reward(decision)
+            assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+            assert [service.http.get(path).status_code for path in ("/healthz", "/servingz", "/readyz")] == [
+                200,
+                200,
+                503,
+            ]
+            assert total(service, "optimist_fallbacks_total") >= 4
+
+        recorded(hero)
+        assert hero.reward(decision) == "applied"
+        assert hero.get()["decisions"] == 402
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        ("HSET", "snapshot", "tally.decisions.npy", "junk"),
+        ("DEL", "snapshot"),
+        ("SET", "log", "junk"),
+        ("HSET", "meta", "head", "x"),
+    ],
+    ids=lambda damage: "-".join(damage[:2]),
+)
+def test_one_damaged_experiment_spoils_no_other_and_says_what_is_wrong(own_redis, damage):
+    with Service(redis_url=own_redis.url) as service:
+        broken, sound = (Caller(service.http, name).put(arms=["a"]) for name in ("broken", "sound"))
+        broken.choose()
+        service.stop()
+        own_redis.client.execute_command(damage[0], f"optimist:{{broken}}:{damage[1]}", *damage[2:])
+        service.start()
+
+        assert "damaged" in refusal(broken.try_choose(), 503)
+        assert sound.reward(sound.choose()) == "applied"
+        assert list(service.http.get("/experiments").json()["unreadable"]) == ["broken"]
+        assert total(service, "optimist_experiment_readable") == total(service, "optimist_decisions_total") == 1
+        service.http.delete(broken.path)
+        assert broken.put(arms=["b"]).choose()["arm"] == "b"
+
+
+def send_choice(port, name, **fields):
+    body = json.dumps({"experiment": name, **fields}).encode()
+    connection = socket.create_connection(("127.0.0.1", port), timeout=20)
+    connection.sendall(b"POST /choose HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+    return connection
+
+
+def test_callers_who_hang_up_on_a_slow_redis_cross_no_answers_and_leak_no_connections(own_redis):
+    with Service(redis_url=own_redis.url, deadline_ms=100) as service:
+        arms = [f"arm-{n}" for n in range(60)]
+        callers = [Caller(service.http, f"e{n}").put(arms=arms) for n in range(6)]
+
+        def visit(n):
+            with send_choice(service.port, callers[n % 6].name, eligible=[arms[n]]) as connection:
+                return n % 2 or f'"arm":"{arms[n]}"'.encode() in connection.recv(4096)
+
+        for pause_ms in (50, 300, 1700, 50):
+            own_redis.client.client_pause(pause_ms)
+            assert all(at_once(visit, range(60), 20))
+            own_redis.client.ping()
+        for caller in callers:
+            assert caller.reward(recorded(caller, eligible=["arm-7"])) == "applied"
+        assert own_redis.client.info("clients")["connected_clients"] <= 10
+        wait_for(lambda: len(service.connections()) <= 12)
+
+
+def test_sigterm_answers_what_is_in_flight(own_redis):
+    with Service(redis_url=own_redis.url) as service:
+        Caller(service.http, "hero").put(arms=["a"]).choose()
+        own_redis.client.client_pause(700)
+        with send_choice(service.port, "hero") as connection:
+            time.sleep(0.2)
+            service.process.terminate()
+            assert b'"reason":"policy"' in connection.recv(4096)
+        assert service.process.wait(15) == 0
+
+
+def test_a_heavy_experiment_leaves_the_others_their_turns(new_experiment):
+    heavy = new_experiment().put(arms=list("abc"), policy=TEXTBOOK_LINUCB)
+    light = new_experiment().put(arms=["a"])
+    heavy.choose(context=[0] * 600)
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(heavy.choose_many, with_contexts([[n % 7] * 600 for n in range(500)]))
+        wait_for(lambda: heavy.get()["decisions"] > 1)
+        light.choose()
+        assert heavy.get()["decisions"] < 501  # the light request did not wait for the whole batch
+        assert all("arm" in decision for decision in batch.result())
