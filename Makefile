@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
 
-.PHONY: run demo test lint check-install bench lock redis
+.PHONY: run demo test lint check-install check-deploy check-servers chaos bench up lock redis
 
 run: .venv/service redis
 	$(BIN)/optimist serve $(ARGS)
@@ -23,6 +23,29 @@ lint: .venv/dev
 # A wheel, and an install from the git URL, must each serve from outside the checkout.
 check-install: .venv/dev redis
 	$(BIN)/python -m loadtests.install_check
+
+check-deploy: .venv/dev redis
+	@deploy/require prometheus && deploy/require promtool prometheus
+	@deploy/require helm kubernetes-helm && deploy/require docker-compose
+	$(BIN)/pytest deploy/test_deploy.py
+
+# The storage tests again, on conda-forge's current Redis and Valkey.
+check-servers: .venv/dev
+	@for server in redis-server valkey-server; do \
+		[ -d .tools/$$server ] || micromamba create -q -y -p $(CURDIR)/.tools/$$server -c conda-forge $$server >/dev/null; \
+		export REDIS_SERVER=$(CURDIR)/.tools/$$server/bin/$$server; \
+		$$REDIS_SERVER --version && $(BIN)/pytest -n 2 tests/storage || exit 1; \
+	done
+
+chaos: .venv/dev redis
+	$(BIN)/python -m loadtests.chaos $(ARGS)
+
+up: .env
+	docker compose up --build --detach
+
+.env:
+	@umask 077; for name in REDIS_PASSWORD OPTIMIST_ADMIN_KEY OPTIMIST_APP_KEY OPTIMIST_READ_KEY GRAFANA_PASSWORD; do \
+		echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(24))')"; done > $@
 
 bench: .venv/bench redis
 	@deploy/require wrk

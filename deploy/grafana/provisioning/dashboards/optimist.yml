@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - { name: Optimist, folder: Optimist, type: file, options: { path: /etc/grafana/dashboards } }
