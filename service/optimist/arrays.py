@@ -17,3 +17,13 @@ def padded(array: NDArray[Scalar], size: int, axis: int = 0) -> NDArray[Scalar]:
     widths = [(0, 0)] * array.ndim
     widths[axis] = (0, size - array.shape[axis])
     return np.pad(array, widths)
+
+
+def summed_by(groups: Ints, rows: Floats, count: int) -> Floats:
+    """The sum of the rows in each of `count` groups. For a few groups this is far quicker than `np.add.at`."""
+    if count > 64:
+        sums = np.zeros((count, rows.shape[1]))
+        np.add.at(sums, groups, rows)
+        return sums
+    members: Floats = (np.arange(count)[:, None] == groups).astype(float)
+    return members @ rows

@@ -142,3 +142,12 @@ def test_a_choice_follows_another_replicas_edit_at_once(experiment, replica):
     for arm in FIVE:
         experiment.put(arms=[arm])
         assert other.choose()["arm"] == arm
+
+
+def test_decisions_made_ahead_give_way_to_a_reward_or_an_edit(experiment):
+    decisions = experiment.put(arms=["a", "b", "c"]).choose_many(3000)
+    assert max(shares([experiment.choose() for _ in range(60)]).values()) < 0.5
+    experiment.reward_many([decision for decision in decisions if decision["arm"] == "b"], [1] * 3000)
+    assert {experiment.choose()["arm"] for _ in range(40)} == {"b"}
+    experiment.patch(pause=["b"])
+    assert experiment.choose()["arm"] != "b"

@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from optimist.errors import ForbiddenError, StartupError, UnauthorizedError
@@ -47,7 +48,6 @@ class Access:
         ):
             for key in listed_keys(setting):
                 self._grants.setdefault(_hashed(key.encode()), []).extend(needs)
-        self._last_local_host: bytes | None = None
 
     def check(self, headers: Headers, need: Need) -> None:
         if need is Need.NOTHING:
@@ -79,14 +79,13 @@ class Access:
                 origin = value
             elif name == b"sec-fetch-site" and value not in (b"same-origin", b"none"):
                 origin = origin or b"another site"
-        if host is not None and host != self._last_local_host:
-            if not _names_loopback(host):
-                raise ForbiddenError("Host: without keys, only localhost is served. Set OPTIMIST_ADMIN_KEY.")
-            self._last_local_host = host
+        if host is not None and not _names_loopback(host):
+            raise ForbiddenError("Host: without keys, only localhost is served. Set OPTIMIST_ADMIN_KEY.")
         if origin is not None and origin.partition(b"://")[2] != host:
             raise ForbiddenError("Origin: other sites' pages may not call this service. Call it from your server.")
 
 
+@lru_cache(16)
 def _names_loopback(host: bytes) -> bool:
     try:
         return is_loopback(urlsplit("//" + host.decode("latin-1")).hostname or "")

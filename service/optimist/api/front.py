@@ -22,7 +22,7 @@ from optimist.vitals import Vitals
 logger = logging.getLogger(__name__)
 
 Call = tuple[HotRoute, str, float]  # with its path, and when it arrived
-Response = tuple[int, list[tuple[bytes, bytes]], bytes]
+Response = tuple[int, bytes]  # a status and JSON
 
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
 _JSON = (b"content-type", b"application/json")
@@ -51,15 +51,22 @@ class Front:
             return
         try:
             body = await self._admit(scope, receive, Need.APP)
-            result = await self.begin(route, scope["path"], scope["headers"], body)
+            result = await self.begin(route, scope["path"], body)
         except OptimistError as error:
             result = error
         await _respond(send, self.finish((route, scope["path"], arrived), result))
 
-    def begin(self, route: HotRoute, path: str, headers: Headers, body: bytes) -> asyncio.Future[Any]:
-        """Start on a hot request. Its result is an answer or an `OptimistError`, and is never raised."""
+    def admits(self, headers: Headers) -> bool:
+        """Whether a request with these headers may use the hot routes."""
         try:
             self._access.check(headers, Need.APP)
+        except OptimistError:
+            return False
+        return True
+
+    def begin(self, route: HotRoute, path: str, body: bytes) -> asyncio.Future[Any]:
+        """Start on an admitted request. Its result is an answer or an `OptimistError`, and is never raised."""
+        try:
             return route.start(self.engine, path, body)
         except ValidationError as error:
             refusal: OptimistError = invalid(error.errors(include_url=False, include_input=False))
@@ -74,9 +81,11 @@ class Front:
 
     def finish(self, call: Call, result: Any) -> Response:
         route, path, arrived = call
-        response = self._json(route.name, *route.present(path, result))
+        status, content = route.present(path, result)
+        if status != 200:
+            self._count(route.name, status)
         self._vitals.latency[route.name].observe(perf_counter() - arrived)
-        return response
+        return status, orjson.dumps(content)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def replay() -> Message:
@@ -90,7 +99,7 @@ class Front:
         try:
             unread: list[Message] = [{"type": "http.request", "body": await self._admit(scope, receive, _need(scope))}]
         except OptimistError as error:
-            await _respond(send, self._json("other", error.status, error.body()))
+            await _respond(counted, (error.status, orjson.dumps(error.body())))
             return
         # Every body is JSON, whatever `curl -d` calls it.
         scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
@@ -110,14 +119,6 @@ class Front:
                 return bytes(body)
         raise TooLargeError(f"body: it is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
 
-    def _json(self, route: str, status: int, content: object) -> Response:
-        body = orjson.dumps(content)
-        headers = [_JSON, (b"content-length", b"%d" % len(body))]
-        if status != 200:
-            self._count(route, status)
-            headers += extra_headers(status)
-        return status, headers, body
-
     def _count(self, route: str, status: int) -> None:
         if counter := self._vitals.errors.get((route, status)):
             counter.add()
@@ -127,6 +128,10 @@ def extra_headers(status: int) -> list[tuple[bytes, bytes]]:
     return _EXTRA_HEADERS.get(status, [])
 
 
+def headers_for(status: int, body: bytes) -> list[tuple[bytes, bytes]]:
+    return [_JSON, (b"content-length", b"%d" % len(body)), *extra_headers(status)]
+
+
 def _need(scope: Scope) -> Need:
     if scope["method"] not in ("GET", "HEAD"):
         return Need.ADMIN
@@ -134,6 +139,6 @@ def _need(scope: Scope) -> Need:
 
 
 async def _respond(send: Send, response: Response) -> None:
-    status, headers, body = response
-    await send({"type": "http.response.start", "status": status, "headers": headers})
+    status, body = response
+    await send({"type": "http.response.start", "status": status, "headers": headers_for(status, body)})
     await send({"type": "http.response.body", "body": body})

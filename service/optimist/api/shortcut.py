@@ -6,33 +6,35 @@ bytes go to uvicorn untouched, and reach the same `Front.begin` and `Front.finis
 
 import asyncio
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from optimist.api.front import Call, Front
+from optimist.api.front import Call, Front, headers_for
 from optimist.api.hot import find_route
+from optimist.api.route import HotRoute
+
+
+class _Head(NamedTuple):
+    route: HotRoute
+    path: str
+    body_size: int
 
 
 class _Reader:
     """Parses bytes with uvicorn's own parser, to see whether they are exactly one ordinary request."""
 
-    def __init__(self) -> None:
-        self._parser = httptools.HttpRequestParser(self)
-
-    def read(self, data: bytes) -> bool:
+    def __init__(self, data: bytes) -> None:
         self.headers: list[tuple[bytes, bytes]] = []
-        self.body = b""
-        self._begun, self._whole = 0, False
+        self.body, self._begun, self._whole = b"", 0, False
+        self._parser = httptools.HttpRequestParser(self)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._whole = False
-        if self._whole and self._begun == 1:
-            return True
-        self._parser = httptools.HttpRequestParser(self)
-        return False
+        del self._parser  # it refers back to this
+        self.is_ordinary = self._whole and self._begun == 1
 
     def on_message_begin(self) -> None:
         self._begun += 1
@@ -47,7 +49,11 @@ class _Reader:
         self._whole = self._parser.should_keep_alive() and self._parser.get_http_version() == "1.1"
 
 
-_READER = _Reader()  # it keeps nothing between calls, so all connections share it
+# A client sends the same few heads over and over, so each is parsed and admitted once.
+_admitted: dict[bytes, _Head] = {}
+_MOST_HEADS, _LONGEST_HEAD = 1_024, 4_096
+
+_OK = STATUS_LINE[200] + b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 
 class ShortcutProtocol(HttpToolsProtocol):
@@ -64,28 +70,42 @@ class ShortcutProtocol(HttpToolsProtocol):
             self._backlog += data
             self.flow.pause_reading()
             return
-        if data.startswith(b"POST /") and self._is_idle():
-            path = data[5 : data.find(b" ", 5)].decode("latin-1")
-            route = None if "%" in path or "?" in path else find_route(path)
-            if route and _READER.read(data):
+        if not (self._mid_message or self.flow.write_paused or (self.cycle and not self.cycle.response_complete)):
+            head, _, body = data.partition(b"\r\n\r\n")
+            known = _admitted.get(head) or self._admit(data, head, body)
+            if known and known.body_size == len(body):
+                route, path, _ = known
                 self._call, self._was_used = (route, path, perf_counter()), True
-                self.app.begin(route, path, _READER.headers, _READER.body).add_done_callback(self._answer)
+                self.app.begin(route, path, body).add_done_callback(self._answer)
                 return
         super().data_received(data)
 
-    def _is_idle(self) -> bool:
-        return not (self._mid_message or self.flow.write_paused or (self.cycle and not self.cycle.response_complete))
+    def _admit(self, data: bytes, head: bytes, body: bytes) -> _Head | None:
+        if not head.startswith(b"POST /") or not body or len(head) > _LONGEST_HEAD:
+            return None
+        path = head[5 : head.find(b" ", 5)].decode("latin-1")
+        if "%" in path or "?" in path or not (route := find_route(path)):
+            return None
+        request = _Reader(data)
+        if not request.is_ordinary or request.body != body or not self.app.admits(request.headers):
+            return None
+        if len(_admitted) >= _MOST_HEADS:
+            _admitted.clear()
+        known = _admitted[head] = _Head(route, path, len(body))
+        return known
 
     def _answer(self, result: "asyncio.Future[Any]") -> None:
         assert self._call
-        status, headers, body = self.app.finish(self._call, result.result())
+        status, body = self.app.finish(self._call, result.result())
         self._call = None
         if self.transport.is_closing():
             return
-        lines = b"".join([b"%b: %b\r\n" % header for header in headers])
-        if self._closing:
-            lines += b"connection: close\r\n"
-        self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], lines, body))
+        if status == 200 and not self._closing:
+            self.transport.write(_OK % (len(body), body))
+        else:
+            headers = headers_for(status, body) + [(b"connection", b"close")] * self._closing
+            lines = b"".join(b"%b: %b\r\n" % header for header in headers)
+            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], lines, body))
         if self._closing:
             self.transport.close()
         elif self._backlog:

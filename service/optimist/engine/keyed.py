@@ -25,12 +25,13 @@ class Keyed:
             assigned = memo.assigned
         return key, request.unit is not None, task.held, records, Memo.note(served, request.defer, assigned)
 
-    def keep_arm(self, task: Task, ask: Ask) -> None:
+    def keeping_arm(self, task: Task, ask: Ask) -> Ask:
         """Give a unit that needs a new decision the first of its old arms that can still be served."""
         if not ask.imposed and (memo := self._assignment(task)):
             places = (place for arm, *_ in memo.served if (place := ask.place_of(arm)) is not None)
             if (place := next(places, None)) is not None:
                 ask.imposed = place, "sticky"
+        return ask
 
     def reusable(self, task: Task, ask: Ask, ranks: int, stored: bytes) -> Memo | None:
         """The earlier decision that a claim lost to, if it answers this request too."""

@@ -84,6 +84,8 @@ class Lane:
             except Exception:
                 logger.exception("Experiment %r: a batch failed.", self.mirror.name)
                 self._fail(batch, InternalError())
+            if self._queue:
+                await asyncio.sleep(0)  # whatever has arrived during the fold joins the next batch
         if self._alarm:
             self._alarm.cancel()
         self._runner, self._alarm, self._batch = None, None, []

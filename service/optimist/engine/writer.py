@@ -1,5 +1,6 @@
 """Takes one batch through Redis: scores it, commits it, folds the reply, and answers."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from optimist.engine.rewarding import Rewarding
 from optimist.engine.task import Task
 from optimist.errors import InvalidRequestError, UnavailableError
 from optimist.experiment.ask import awaits_shape, shaped_by
+from optimist.experiment.stock import Stock
 from optimist.store.frames import MICROSECONDS
 from optimist.store.link.link import PATIENCE_S
 from optimist.store.messages import Commit, Reply
@@ -36,7 +38,7 @@ class Writer:
         on_send: Callable[[], None],
     ) -> None:
         """Redis refuses a batch of decisions that it has not started on within `time_to_start` of `on_send`."""
-        self._store, self._mirror, self._vitals, self._rng = store, mirror, vitals, rng
+        self._store, self._mirror, self._vitals, self._stock = store, mirror, vitals, Stock(rng)
         self._time_to_start, self._on_send = time_to_start, on_send
         self._id = secrets.token_bytes(8)
         self._work = 0.0
@@ -63,7 +65,7 @@ class Writer:
         """
         mirror, started = self._mirror, time.monotonic()
         choices = [task for task in tasks if task.chooses and not task.found]
-        choosing = Choosing(state, choices, mirror.redis_time(), self._rng)
+        choosing = Choosing(state, choices, mirror.redis_time(), self._stock)
         rewarding = Rewarding(state, [task for task in tasks if not task.chooses or task.found])
         allowed = min(self._time_to_start if choices else PATIENCE_S, 0.9 * PATIENCE_S)
         self.commits += 1
@@ -90,8 +92,11 @@ class Writer:
         elif answered_at - asked_at > PATIENCE_S:
             # This process was stalled for so long that an earlier attempt's receipt may have expired.
             raise UnavailableError("Redis did not confirm the request in time. Repeating it is safe.")
-        mirror.absorb(reply.tail, asked_at)
         self._work += asked_at - started + time.monotonic() - answered_at
+        await asyncio.sleep(0)  # the answers go out first, so callers get on while this folds
+        started = time.monotonic()
+        mirror.absorb(reply.tail, asked_at)
+        self._work += time.monotonic() - started
         return tasks
 
     async def _fix_shape(self, tasks: list[Task]) -> Loaded:

@@ -41,13 +41,14 @@ def ask_for(model: Model, request: ChooseRequest) -> Ask:
     if model.space:
         ask = _with_features(model, request)
     else:
-        _check_plain(model, request)
+        if request.context is not None or request.actions or model.needs_features:
+            _check_plain(model, request)
         ask = Ask(model.menu, model.menu.playable, b"", request.explain)
     if request.eligible:
         ask.eligible = _among(ask.menu, request.eligible)
     if request.top and request.top > len(ask.menu.ids):
         raise InvalidRequestError(f"top: there are only {len(ask.menu.ids)} arms to rank.")
-    if (pinned := model.definition.config.pinned) and (place := ask.place_of(pinned)) is not None:
+    if model.pinned and (place := ask.place_of(model.pinned)) is not None:
         ask.imposed = place, "pinned"
     return ask
 
@@ -82,7 +83,8 @@ def _context(definition: Definition, request: ChooseRequest) -> Features | None:
 
 def _with_features(model: Model, request: ChooseRequest) -> Ask:
     assert model.space
-    shape, menu, context = model.space.shape, model.menu, _context(model.definition, request)
+    shape, menu = model.space.shape, model.menu
+    context = request.context if shape.context else _context(model.definition, request)
     kind = kind_of(context)
     if kind != shape.context and (kind, shape.context) != (None, "named"):
         raise InvalidRequestError(

@@ -10,8 +10,7 @@ from optimist.experiment.explanation import Explanation, explain
 from optimist.experiment.model import Model
 from optimist.features.space import shared_payload
 from optimist.policies.base import ROUND, Query
-from optimist.schema.answers import Reason
-from optimist.stats.events import RANDOM, REASON_BITS, REASONS, RESTRICTED
+from optimist.stats.events import RANDOM, REASONS, RESTRICTED
 
 # The most numbers in one round's feature vectors, which large decision sets would otherwise blow up.
 ROUND_CELLS = 2**20
@@ -26,10 +25,6 @@ class Pick:
     payload: bytes
     flags: int  # see `stats.events`
     explanation: Explanation | None = None
-
-    @property
-    def reason(self) -> Reason:
-        return REASONS[self.flags & REASON_BITS]
 
 
 class Decider:

@@ -56,6 +56,8 @@ class Model(Stored):
             self.tally, self.history, self.evidence = Tally(), History(), Evidence(config.reward)
             self.space = Space(definition.shape, intercept=config.policy.has_intercept)
             self.contextual = Contextual(self.space, self.evidence, config.policy)
+        # Every request reads these, and the fields of a pydantic model are slow to get at.
+        self.pinned, self.needs_features = config.pinned, config.policy.takes_features == "always" or not config.arms
         self.evidence.reward = config.reward
         self.evidence.forgetting.set_half_life(at, config.half_life_s)
         self.evidence.advance(at)

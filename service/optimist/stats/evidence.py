@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints, padded
+from optimist.arrays import Floats, Ints, padded, summed_by
 from optimist.schema.reward import RewardSpec
 from optimist.stats.calibration import Calibration, Totals
 from optimist.stats.delays import Delays
@@ -149,7 +149,7 @@ class Evidence(Stored):
         self.decisions += self.timeline.decisions[-1]
         if self.linear and vectors is not None:
             self.linear.add_decisions(slots, vectors)
-            np.add.at(self.timeline.vectors[-1], self.linear.blocks_of(slots), vectors)
+            self.timeline.vectors[-1] = summed_by(self.linear.blocks_of(slots), vectors, len(self.linear.b))
 
     def add_rewards(self, at: float, rewards: Rewards, vectors: Floats | None, past: Floats | None = None) -> None:
         """`past` gives the counts of imported rows, which say nothing about delays."""

@@ -1,6 +1,7 @@
 """Σ = Λ + Σ xxᵀ and its inverse, for several independent blocks at once."""
 
 import copy
+from functools import lru_cache
 
 import numpy as np
 
@@ -83,15 +84,18 @@ class Gram(Stored):
         return np.maximum(gain, 0)
 
     def _add(self, blocks: Ints, stack: Floats) -> None:
-        self.outer[blocks] += stack.mT @ stack
-        projected = stack @ self.inverse[blocks]  # [blocks, rows, d]
-        inner = projected @ stack.mT + np.eye(stack.shape[1])
-        self.wear[blocks] += np.abs(inner.trace(axis1=1, axis2=2))
-        worn = self.wear[blocks] > MOST_WEAR
-        if worn.any():
-            self._rebuild(blocks[worn])
-            blocks, projected, inner = blocks[~worn], projected[~worn], inner[~worn]
-        self.inverse[blocks] -= projected.mT @ (np.linalg.inv(inner) @ projected)
+        # Where the blocks are neighbours, a slice updates them in place, at a third of the cost.
+        first, last = blocks.item(0), blocks.item(-1)
+        where = slice(first, last + 1) if last - first + 1 == len(blocks) else blocks
+        columns = np.ascontiguousarray(stack.mT)  # [blocks, d, rows]
+        self.outer[where] += columns @ stack
+        projected = self.inverse[where] @ columns
+        inner = stack @ projected + _identity(stack.shape[1])
+        self.wear[where] += np.abs(inner.trace(axis1=1, axis2=2))
+        if self.wear.max() <= MOST_WEAR:
+            self.inverse[where] -= projected @ (np.linalg.inv(inner) @ projected.mT)
+        else:
+            self._rebuild(blocks)
 
     def _guarded_sigma(self, blocks: Ints) -> Floats:
         sigma = self.outer[blocks]
@@ -111,5 +115,13 @@ def _stacked(blocks: Ints, vectors: Floats) -> tuple[Ints, Floats]:
     for row, block in enumerate(blocks.tolist()):
         rows.setdefault(block, []).append(row)
     depth = max(map(len, rows.values()))
-    layout = [members + [-1] * (depth - len(members)) for members in rows.values()]
-    return np.array(list(rows)), np.concatenate([vectors, np.zeros((1, vectors.shape[1]))])[layout]
+    used, layout = sorted(rows), []
+    for block in used:
+        layout += rows[block] + [-1] * (depth - len(rows[block]))
+    stack = np.concatenate([vectors, np.zeros((1, vectors.shape[1]))]).take(layout, axis=0)
+    return np.array(used), stack.reshape(len(used), depth, -1)
+
+
+@lru_cache(64)
+def _identity(size: int) -> Floats:
+    return np.eye(size)

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints, padded
+from optimist.arrays import Floats, Ints, padded, summed_by
 from optimist.stats.events import Rewards
 from optimist.stats.gram import Gram
 from optimist.stored import Stored
@@ -78,7 +78,7 @@ class Linear(Stored):
 
     def add_rewards(self, rewards: Rewards, vectors: Floats, weights: Floats) -> None:
         blocks, first = self.blocks_of(rewards.slots), rewards.first
-        np.add.at(self.b, blocks, vectors * (weights * (rewards.values - rewards.previous))[:, None])
+        self.b += summed_by(blocks, vectors * (weights * (rewards.values - rewards.previous))[:, None], len(self.b))
         if self.heard:
             self.heard.add(blocks[first], vectors[first] * np.sqrt(weights[first, None]))
 

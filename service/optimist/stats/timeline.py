@@ -53,7 +53,8 @@ class Timeline(Stored):
 
     def known_shares(self, arrived: Floats) -> Floats:
         """Of each cohort, the share whose outcome is known, given the chance that a reward would have arrived."""
-        totals = (self._counts[: self.size] @ np.ones(self._counts.shape[2])).T
+        cells = self._counts[: self.size].reshape(-1, self._counts.shape[2] or 1)
+        totals = (cells @ np.ones(cells.shape[1])).reshape(-1, _PARTS).T
         known = np.maximum(totals[_PAST] + arrived * (totals[_DECISIONS] - totals[_PAST]), totals[_HEARD])
         shares: Floats = known / (totals[_DECISIONS] + 1e-100)
         return shares

@@ -55,6 +55,7 @@ class Commit:
     reports: list[Report]
 
     def pack(self) -> bytes:
+        """All but `decisions`, which go as an argument of their own."""
         low, high = self.reward.bounds
         rules = {"combine": self.reward.combine, "low": low, "high": high}
         terms = (
@@ -66,7 +67,7 @@ class Commit:
             self.must_be_current,
         )
         # Redis's MessagePack library predates the binary type, and reads bytes only as strings.
-        packed: bytes = msgpack.packb((*terms, rules, self.decisions, self.claims, self.reports), use_bin_type=False)
+        packed: bytes = msgpack.packb((*terms, rules, self.claims, self.reports), use_bin_type=False)
         return packed
 
 
@@ -76,8 +77,11 @@ class Reply:
     receipt: Receipt | None  # None if the batch was refused, as stale or late, and nothing was written
 
     @classmethod
-    def parse(cls, packed: bytes) -> Self:
+    def parse(cls, packed: bytes, own_frame: bytes | None = None) -> Self:
+        """The batch's own frame comes apart from the others, if it is the next that its writer lacks."""
         tail, receipt = unpack(packed)
+        if own_frame:
+            tail[2].append((tail[1], own_frame))
         return cls(Tail(*tail), Receipt(*unpack(receipt)) if receipt else None)
 
 

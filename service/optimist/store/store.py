@@ -108,7 +108,7 @@ class Store:
         return bool(await self._run("erase", name, unit_key))
 
     async def commit(self, name: str, commit: Commit) -> Reply:
-        return Reply.parse(await self._run("commit", name, commit.pack()))
+        return Reply.parse(*await self._run("commit", name, commit.pack(), commit.decisions))
 
     async def read(self, name: str, position: int) -> Tail:
         return Tail(*unpack(await self._run("read", name, position)))

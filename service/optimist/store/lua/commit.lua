@@ -2,15 +2,15 @@
 -- uses: log ledger reward
 -- Records one batch of decisions and rewards as one frame, and returns the frames that its writer lacks.
 -- A reply without a receipt means that the batch was refused, and nothing was written.
-local writer, sequence, deadline, revision, position, must_be_current, rules, decisions, claims, rewards =
+local writer, sequence, deadline, revision, position, must_be_current, rules, claims, rewards =
   unpack(cmsgpack.unpack(ARGV[1]))
-local HEADER = 9
+local decisions, HEADER = ARGV[2], 9
 local COUNTED = { applied = true, duplicate = true, ignored = true, late = true }
 
 local meta = read_meta('head', 'floor', 'revision', 'window', 'closed')
 if not meta then return false end
 local lacking = tail(meta, position)
-local function reply(receipt) return cmsgpack.pack({ lacking, receipt or false }) end
+local function reply(receipt, frame) return { cmsgpack.pack({ lacking, receipt or false }), frame } end
 
 -- A batch that is sent again, because its reply was lost, gets its first answer.
 local last = redis.call('HGET', RECEIPTS, writer)
@@ -51,19 +51,20 @@ for i, reward in ipairs(rewards) do
 end
 
 local receipt = cmsgpack.pack({ at, outcomes, verdicts })
-local has_events = size > HEADER or #records > 0
+local has_events, own_frame = size > HEADER or #records > 0, nil
 if has_events then
   parts[1] = struct.pack('<c1I4I4', 'E', size, #records)
-  local frame = table.concat(parts) .. table.concat(records)
+  for _, record in ipairs(records) do parts[#parts + 1] = record end
+  local frame = table.concat(parts)
   append(at, frame)
   marks:flush(at)
   units:flush(at)
   local frames = lacking[3]
-  if (#frames > 0 and frames[#frames][1] or position) == meta.head then frames[#frames + 1] = { at, frame } end
+  if (#frames > 0 and frames[#frames][1] or position) == meta.head then own_frame = frame end
   lacking[2] = at
 end
 for verdict, count in pairs(counts) do redis.call('HINCRBY', META, verdict, count) end
 if has_events or next(counts) then
   redis.call('HSET', RECEIPTS, writer, struct.pack('<I8I8', now, sequence) .. receipt)
 end
-return reply(receipt)
+return reply(receipt, own_frame)

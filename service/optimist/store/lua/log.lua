@@ -1,3 +1,5 @@
+-- Lua hashes every string that it makes, so long ones are copied as little as they can be.
+--
 -- The log is a stream of frames, each named by its time. A frame is cut into pages `<time>-0`, `<time>-1`, …
 -- which just fill a 4 KiB allocation: no memory is lost to rounding, and one record is cheap to read.
 local PAGE = 4048
@@ -8,7 +10,7 @@ local function next_time(meta) return math.max(now, meta.head + 1) end
 local function append(at, frame)
   local id = int(at)
   for page = 0, math.ceil(#frame / PAGE) - 1 do
-    redis.call('XADD', LOG, id .. '-' .. page, 'p', frame:sub(page * PAGE + 1, (page + 1) * PAGE))
+    redis.call('XADD', LOG, id .. '-' .. int(page), 'p', frame:sub(page * PAGE + 1, (page + 1) * PAGE))
   end
   redis.call('HSET', META, 'head', id)
   redis.call('HINCRBY', META, 'logged_bytes', #frame)
@@ -16,16 +18,25 @@ end
 
 local pages = {}
 
+local function read_page(at, number)
+  local known = pages[at] or {}
+  pages[at] = known
+  if known[number] == nil then
+    local id = int(at) .. '-' .. int(number)
+    local entry = redis.call('XRANGE', LOG, id, id)[1]
+    known[number] = entry and entry[2][2] or false
+  end
+  return known[number]
+end
+
 -- `size` bytes from `offset` in the frame at `at`, or nil if the log does not have them.
 local function read_bytes(at, offset, size)
-  local parts = {}
-  for page = math.floor(offset / PAGE), math.floor((offset + size - 1) / PAGE) do
-    local id = int(at) .. '-' .. page
-    pages[id] = pages[id] or redis.call('XRANGE', LOG, id, id)[1]
-    if not pages[id] then return nil end
-    parts[#parts + 1] = pages[id][2][2]
-  end
-  return table.concat(parts):sub(offset % PAGE + 1, offset % PAGE + size)
+  local start = offset % PAGE
+  local page = read_page(at, (offset - start) / PAGE)
+  if not page then return nil end
+  if start + size <= PAGE then return page:sub(start + 1, start + size) end
+  local rest = read_bytes(at, offset - start + PAGE, start + size - PAGE)
+  return rest and page:sub(start + 1) .. rest
 end
 
 -- Whether the log goes on from `position`. It does not if that frame was trimmed, or lost in a failover.
