@@ -49,7 +49,9 @@ up: .env
 
 bench: .venv/bench redis
 	@deploy/require wrk
-	$(BIN)/python -m loadtests.peers $(ARGS)
+	$(BIN)/python -m loadtests.peers
+	$(BIN)/python -m loadtests.interfaces
+	$(BIN)/python -m loadtests.scale
 
 lock: .venv/dev
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \

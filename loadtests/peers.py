@@ -20,7 +20,7 @@ from loadtests.servers import Server, Service, free_port, fresh_redis
 class Workload:
     title: str
     policy: str
-    features: int
+    features: int | str
     rewarded: bool
     peers: tuple[str, ...]
     connections: int = 64
@@ -30,6 +30,7 @@ WORKLOADS = [
     Workload("linucb, choose", "linucb", 32, False, ("textbook", "vowpal", "bare")),
     Workload("linucb, choose and reward", "linucb", 32, True, ("textbook",)),
     Workload("ucb, choose and reward", "ucb", 0, True, ("textbook",)),
+    Workload("linucb, ten named features", "linucb", "named", False, ("vowpal",)),
     Workload("linucb, one connection", "linucb", 32, True, ("textbook",), connections=1),
     Workload("ucb, one connection", "ucb", 0, True, ("textbook",), connections=1),
 ]

@@ -1,6 +1,6 @@
 -- For wrk. Arguments: a path, a file with one request body a line, whether to reward every decision, and a key.
 -- "@@" in a body becomes a number that no other request has.
-local path, rewarded, head
+local path, rewarded, head, experiment
 local bodies, ready, unrewarded, sent = {}, {}, {}, 0
 
 function init(args)
@@ -10,12 +10,12 @@ function init(args)
     bodies[#bodies + 1] = body
     ready[#bodies] = not body:find('@@') and wrk.format('POST', path, head, body)
   end
+  experiment = bodies[1]:match('"experiment":"[^"]+"')
   if not rewarded then response = nil end
 end
 
 function request()
   if #unrewarded > 0 then
-    local experiment = bodies[1]:match('"experiment":"[^"]+"')
     local body = ('{%s,%s,"reward":%d}'):format(experiment, table.remove(unrewarded), math.random(2) - 1)
     return wrk.format('POST', '/reward', head, body)
   end

@@ -22,8 +22,13 @@ class Run:
         return self.requests / self.seconds
 
 
-def choose_bodies(experiment: str, features: int = 0, **fields: object) -> list[dict]:
+def choose_bodies(experiment: str, features: int | str = 0, **fields: object) -> list[dict]:
+    """With a list of that many numbers as context or, for "named", five raw numbers and five categories."""
+
     def context() -> dict:
+        if features == "named":
+            numbers = {f"n{place}": round(random.lognormvariate(place, 1), 2) for place in range(5)}
+            return {"context": numbers | {f"c{place}": f"v{random.randrange(4)}" for place in range(5)}}
         return {"context": [round(random.random(), 4) for _ in range(features)]} if features else {}
 
     return [{"experiment": experiment, **context(), **fields} for _ in range(1000)]
