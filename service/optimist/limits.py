@@ -7,6 +7,7 @@ QUEUED_REQUESTS = 10_000  # per experiment and worker
 NAME_LENGTH = 128  # of an experiment
 TEXT_LENGTH = 256  # of an arm, action, unit, request id, reward id or feature name
 VALUE_BYTES = 16_384  # an arm's `value`, as JSON
+VALUE_DEPTH = 32
 
 ARMS = 1_000
 ARMS_EVER = 4_000  # dropped arms keep their statistics, so they count too

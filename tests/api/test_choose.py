@@ -109,6 +109,8 @@ def test_a_batch_answers_in_order_and_a_failure_spoils_no_other(new_experiment):
     expected = ["a", "unknown_experiment", "invalid_request", "b", "invalid_request", "a"]
     assert [result.get("arm") or result["error"]["code"] for result in results] == expected
     assert one.http.post("/choose/batch", json={"requests": [7]}).json()["results"][0]["error"]
+    twice = '{"requests": [{"experiment": "p", "context": {"a": {}, "a": 1}}]}'
+    assert "twice" in one.http.post("/choose/batch", content=twice).text
     assert one.http.post("/choose/batch", json={"requests": []}).json() == {"results": []}
 
 

@@ -41,7 +41,8 @@ def test_a_pin_serves_everyone_survives_a_deploy_and_can_be_lifted(experiment, r
     assert {(d["arm"], d["reason"], d["probability"]) for d in decisions} == {("b", "pinned", 1)}
     assert other.reward(decisions[0]) == "applied"
     assert other.choose(eligible=["a"])["arm"] == "a"
-    assert "unpin" in refusal(experiment.try_put(arms=["a"]), 422)
+    assert "unpin" in refusal(experiment.http.patch(experiment.path, json={"drop": ["b"]}), 422)
+    assert experiment.put(arms=["a"], holdout=0.5).choose()["arm"] == "b"
     experiment.patch(pinned=None)
     assert set(shares(other.choose_many(100))) == {"a", "b"}
 
@@ -78,3 +79,15 @@ def test_a_reset_keeps_only_the_configuration(experiment, replica):
     assert (shown["decisions"], shown["config"]) == (0, config)
     refusal(other.try_reward(old), 404)
     assert other.choose(unit="u", context=[1, 2])["reason"] == "policy"
+
+
+def test_an_arm_on_trial_is_served_with_its_true_probability(experiment):
+    experiment.put(arms=["old"], policy="ucb1").choose_many(100)
+    experiment.patch(add=["new"])
+    decisions = [experiment.choose(defer=True) for _ in range(30)]
+    assert {(decision["arm"], decision["probability"]) for decision in decisions} == {("old", 0.5), ("new", 0.5)}
+
+
+def test_a_weighted_split_follows_its_arms(experiment):
+    experiment.put(arms=list("abc"), policy={"name": "uniform", "weights": [1, 2, 6]})
+    assert experiment.patch(drop=["c"], add=["d"])["config"]["policy"]["weights"] == {"a": 1, "b": 2, "d": 3}

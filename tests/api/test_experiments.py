@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal
@@ -55,6 +57,8 @@ def test_a_repeated_put_keeps_a_pause_unless_it_names_it(experiment):
         ({"arms": ["a"], "reward": {"range": [1, 5]}}, "ignore"),
         ({"arms": ["a"], "reward": {"range": [1, 0]}}, "low below high"),
         ({"arms": ["a"], "reward": {"window_s": 0}}, "reward.window_s"),
+        ({"arms": ["a"], "half_life_s": 1e-310}, "half_life_s"),
+        ({"arms": [{"id": "a", "value": json.loads("[" * 198 + "]" * 198)}]}, "nested"),
         ({"arms": ["a"], "default_arm": "z"}, "default_arm"),
     ],
 )

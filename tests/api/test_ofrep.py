@@ -19,7 +19,7 @@ def flags(service):
 @pytest.mark.parametrize("policy", ["ucb", "thompson", "linucb"])
 def test_the_real_provider_gets_an_arm_that_sticks_and_can_be_rewarded(experiment, flags, policy):
     experiment.put(arms=["a", "b"], policy=policy)
-    context = EvaluationContext("user-1", {"country": "DE", "age": 30, "device": {"nested": True}})
+    context = EvaluationContext("user-1", {"country": "DE", "age": 30, "url": "x" * 3000, "device": {"nested": True}})
     details = flags.get_string_details(experiment.name, "default", context)
     assert details.value == details.variant == flags.get_string_value(experiment.name, "default", context) != "default"
     assert experiment.reward(details.flag_metadata) == "applied"

@@ -69,3 +69,17 @@ def test_a_forced_arm_is_a_preview_that_counts_and_fixes_nothing(experiment):
     assert experiment.choose(unit="u", context=[1])["reason"] == "policy"
     assert experiment.get()["decisions"] == 1
     assert "force" in refusal(experiment.try_choose(force="z"), 422)
+
+
+def test_a_deferred_decision_starts_the_experiment_like_any_other(experiment):
+    deferred = experiment.put(arms=ARMS, policy="thompson").choose(defer=True)
+    assert "without features" in refusal(experiment.try_choose(context=[1]), 422)
+    refusal(experiment.try_put(arms=ARMS, policy="thompson", reward={"combine": "sum"}), 409)
+    assert experiment.reward(deferred) == "applied"
+
+
+def test_a_reward_meets_its_decision_when_an_exposure_shares_their_batch(experiment):
+    deferred = experiment.put(arms=ARMS, holdout=1).choose(unit="u", defer=True)
+    decisions = experiment.choose_many([{"unit": "u"}] + [{}] * 200)
+    experiment.reward_many([deferred, *decisions[1:]], [1] * 201)
+    assert {arm["mean"] for arm in experiment.get("/report")["arms"].values()} == {1}

@@ -95,3 +95,24 @@ def test_a_sum_stays_within_the_range(experiment):
     experiment.reward(decision, 0.75)
     assert "sum" in refusal(experiment.try_reward(decision, 0.5), 422)
     assert experiment.reward(decision, 0.25) == "applied"
+
+
+def test_a_sum_may_reach_the_end_of_the_range_through_rounding(experiment):
+    decision = experiment.put(arms=["a"], reward={"combine": "sum"}).choose()
+    assert [experiment.reward(decision, part) for part in (0.33, 0.56, 0.11)] == ["applied"] * 3
+
+
+@pytest.mark.parametrize("combine", ["first", "sum"])
+def test_a_units_reward_counts_once_though_it_has_had_a_new_decision_since(experiment, combine):
+    arm = experiment.put(arms=ARMS, reward={"combine": combine}).choose(unit="u")["arm"]
+    assert reward_unit(experiment, "u", reward_id="order").json()["status"] == "applied"
+    experiment.patch(pause=[arm])
+    experiment.choose(unit="u")
+    assert reward_unit(experiment, "u", reward_id="order").json()["status"] == "duplicate"
+
+
+def test_a_longer_window_gives_a_unit_no_decision_that_has_closed(experiment, redis):
+    old = experiment.put(arms=ARMS, reward={"window_s": 0.2}).choose(unit="u")
+    wait_for(lambda: redis.client.hget(f"optimist:{{{experiment.name}}}:meta", "closed") != b"0" and not time.sleep(1))
+    new = experiment.put(arms=ARMS).choose(unit="u")
+    assert (new["arm"], experiment.reward(new)) == (old["arm"], "applied")

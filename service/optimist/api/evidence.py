@@ -36,7 +36,7 @@ async def get_trend(name: NameInPath, engine: TheEngine) -> Trend:
     return await admin.view(engine, name, Trend.of)
 
 
-@router.get("/log", response_class=JsonLines, responses=failures(410))
+@router.get("/log", responses={200: {"content": {JsonLines.media_type: {}}}, **failures(410)})
 async def get_log(
     name: NameInPath,
     engine: TheEngine,

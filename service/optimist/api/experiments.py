@@ -8,7 +8,8 @@ from optimist.api.documentation import failures
 from optimist.engine import admin
 from optimist.experiment.config import Config
 from optimist.experiment.control import Change
-from optimist.experiment.summary import LinearStatistics, Summary
+from optimist.experiment.ridges import LinearStatistics
+from optimist.experiment.summary import Summary
 
 router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures())
 units = APIRouter(tags=["Units"], responses=failures(404))

@@ -51,9 +51,10 @@ class Front:
             return
         try:
             body = await self._admit(scope, receive, Need.APP)
-            result = await self.begin(route, scope["path"], body)
         except OptimistError as error:
-            result = error
+            result = _settled(error)
+        else:
+            await asyncio.wait([result := self.begin(route, scope["path"], body)])
         await _respond(send, self.finish((route, scope["path"], arrived), result))
 
     def admits(self, headers: Headers) -> bool:
@@ -75,13 +76,15 @@ class Front:
         except Exception:
             logger.exception("A request to %s failed.", route.name)
             refusal = InternalError()
-        future: asyncio.Future[Any] = asyncio.Future()
-        future.set_result(refusal)
-        return future
+        return _settled(refusal)
 
-    def finish(self, call: Call, result: Any) -> Response:
+    def finish(self, call: Call, done: asyncio.Future[Any]) -> Response:
         route, path, arrived = call
-        status, content = route.present(path, result)
+        try:
+            status, content = route.present(path, done.result())
+        except Exception:
+            logger.exception("A request to %s failed.", route.name)
+            status, content = route.present(path, InternalError())
         if status != 200:
             self._count(route.name, status)
         self._vitals.latency[route.name].observe(perf_counter() - arrived)
@@ -122,6 +125,12 @@ class Front:
     def _count(self, route: str, status: int) -> None:
         if counter := self._vitals.errors.get((route, status)):
             counter.add()
+
+
+def _settled(error: OptimistError) -> asyncio.Future[Any]:
+    future: asyncio.Future[Any] = asyncio.Future()
+    future.set_result(error)
+    return future
 
 
 def extra_headers(status: int) -> list[tuple[bytes, bytes]]:

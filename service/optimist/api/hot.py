@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from optimist.api import ofrep
 from optimist.api.route import Handler, HotRoute
 from optimist.engine.engine import Engine
-from optimist.errors import OptimistError
+from optimist.errors import InvalidRequestError, OptimistError
 from optimist.schema.answers import Decision, Outcome, Results
 from optimist.schema.fields import Strict
 from optimist.schema.problems import parsed
@@ -33,7 +33,7 @@ def _why_invalid(model: type[BaseModel], request: Any) -> OptimistError:
         parsed(model, request)
     except OptimistError as error:
         return error
-    raise AssertionError("a request that was invalid as JSON is valid as Python")
+    return InvalidRequestError("body: a key appears twice in this request.")
 
 
 def _with_batch(route: HotRoute) -> dict[str, HotRoute]:

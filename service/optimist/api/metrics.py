@@ -98,7 +98,7 @@ class Scrape:
             "decisions": tally.decisions,
             "rewards": tally.rewards,
             "reward_sum": tally.reward_sum,
-            "arm_mean": tally.means(config.reward.missing == "zero"),
+            "arm_mean": tally.means(model.evidence.silence_is_zero),
             "arm_bonus": tally.last_bonus if bonuses is None else bonuses,
             "arm_traffic_share": tally.decisions / max(tally.decisions.sum(), 1),
         }

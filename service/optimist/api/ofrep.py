@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
 from typing_extensions import TypedDict
 
+from optimist import limits
 from optimist.api.documentation import failures
 from optimist.api.route import HotRoute
 from optimist.engine.engine import Engine
@@ -21,7 +22,6 @@ KEY_PARAMETER = {"name": "key", "in": "path", "required": True, "schema": {"type
 
 FlagReason = Literal["SPLIT", "STATIC", "UNKNOWN"]
 _REASONS: dict[Reason, FlagReason] = {"pinned": "STATIC", "fallback": "UNKNOWN"}
-_FEATURE_TYPES = {str, int, float, bool}
 
 
 class EvaluationRequest(BaseModel):
@@ -61,17 +61,24 @@ class _NoTargetingKeyError(InvalidRequestError):
         super().__init__("context.targetingKey: send the id of the user or session, so that it keeps its arm.")
 
 
+def _is_feature(name: str, value: Any) -> bool:
+    """An SDK attaches all that it knows to every flag, so what cannot be a feature is passed over."""
+    if name == "targetingKey" or not 0 < len(name) <= limits.TEXT_LENGTH:
+        return False
+    if isinstance(value, int | float):
+        return abs(value) <= limits.NAMED_MAGNITUDE
+    items = value if isinstance(value, list) else [value]
+    return len(items) <= limits.NAMED_FEATURES and all(
+        isinstance(item, str) and len(item) <= limits.CATEGORY_LENGTH for item in items
+    )
+
+
 def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagRequest:
     unit = evaluation.context.get("targetingKey")
     if unit in (None, ""):
         raise _NoTargetingKeyError
-    # An SDK may attach nested structures, which are not features.
-    features = {
-        name: value
-        for name, value in evaluation.context.items()
-        if name != "targetingKey"
-        and (type(value) in _FEATURE_TYPES or (type(value) is list and all(type(item) is str for item in value)))
-    }
+    usable = [item for item in evaluation.context.items() if _is_feature(*item)]
+    features = dict(usable[: limits.NAMED_FEATURES])
     try:
         request: FlagRequest = FlagRequest.__pydantic_validator__.validate_python(
             {"experiment": key, "unit": unit, "context": features, "defer": defer}

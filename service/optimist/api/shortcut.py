@@ -96,7 +96,7 @@ class ShortcutProtocol(HttpToolsProtocol):
 
     def _answer(self, result: "asyncio.Future[Any]") -> None:
         assert self._call
-        status, body = self.app.finish(self._call, result.result())
+        status, body = self.app.finish(self._call, result)
         self._call = None
         if self.transport.is_closing():
             return

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from optimist.cli import apply, backup, demo, evidence, export, manage, serve, simulate
+from optimist.cli import apply, backup, demo, evaluate, export, importing, manage, report, serve, simulate
 from optimist.cli.output import fail
 from optimist.errors import InputError, OptimistError, StartupError
 
@@ -19,7 +19,9 @@ app.command()(serve.serve)
 app.command()(demo.demo)
 app.command()(apply.apply)
 app.add_typer(manage.app)
-app.add_typer(evidence.app)
+app.command()(report.report)
+app.command("import")(importing.import_results)
+app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.add_typer(backup.app)
 app.command()(simulate.simulate)

@@ -119,4 +119,6 @@ def _naming(decision: Target, options: TargetOptions) -> dict[str, Any] | None:
 
 def _reward(decision: Target, reward: float, options: RewardOptions) -> dict[str, Any] | None:
     request = _naming(decision, options)
-    return request and {"reward": reward, "reward_id": secrets.token_hex(12), **request}
+    if request and request.get("reward_id") is None:
+        request["reward_id"] = secrets.token_hex(12)  # so that a retry is the same reward
+    return request and {"reward": reward, **request}

@@ -40,7 +40,7 @@ async def edit(
                 revised = definition.revised(config, model.space.dimensions if model.space else 0)
                 stored = dry_run or await engine.store.define(name, revised, state.revision)
             except ConflictError:
-                if model.tally.decisions.any():
+                if model.started:
                     raise
                 # There are no statistics to lose, unless a first decision gets in before this does.
                 fresh = Definition.first(config, definition.version + 1)

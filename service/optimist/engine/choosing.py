@@ -78,7 +78,7 @@ class Choosing:
             task = choice.task
             if isinstance(outcome, int):
                 task.finish(self._answer(choice, choice.served, at, outcome))
-            elif memo := self._keyed.reusable(task, choice.ask, len(choice.served), outcome):
+            elif memo := self._keyed.reusable(task, choice.ask, len(choice.served), outcome, receipt.closed):
                 decision = self._answer(choice, memo.served, memo.at, memo.offset)
                 if memo.deferred and not task.request.defer:
                     task.found = decision

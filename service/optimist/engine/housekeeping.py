@@ -46,12 +46,16 @@ class Housekeeper:
         for name in known.keys() - self._visits.keys():
             if lane := engine.lanes.get(name):
                 engine.forget(lane)
+        failing = set()  # nodes of a Cluster, which must not hold up the experiments on the others
         for name, visit in self._visits.items():
             # An idle experiment is visited rarely, so new traffic brings its visit forward.
             if (lane := engine.lanes.get(name)) and lane.writer.commits != visit.commits:
                 visit.commits, visit.due = lane.writer.commits, min(visit.due, time.monotonic() + 1)
-            if visit.due <= time.monotonic():
-                visit.due = time.monotonic() + await self._visit(name)
+            if visit.due <= time.monotonic() and engine.store.node_of(name) not in failing:
+                try:
+                    visit.due = await self._visit(name) + time.monotonic()
+                except UnavailableError:
+                    failing.add(engine.store.node_of(name))
 
     async def _visit(self, name: str) -> float:
         """Returns the seconds until the next visit."""

@@ -50,7 +50,7 @@ def _entries(
     contexts = [space.context.unpack(packed) for packed in space.sides(payloads)[0]] if space else [None] * len(found)
     arms = action_ids(payloads) if model.brings_actions else [model.names[fields[2]] for _, _, fields, _ in found]
     times = {at: datetime.fromtimestamp(at / frames.MICROSECONDS, UTC).isoformat() for at in {at for at, *_ in found}}
-    silence = 0.0 if spec.missing == "zero" else None
+    silence = 0.0 if model.evidence.silence_is_zero else None
     entries = []
     for (at, _, fields, _), position, mark, arm, context in zip(found, positions, marks, arms, contexts, strict=True):
         _, flags, _, probability, _, _ = fields

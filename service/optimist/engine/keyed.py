@@ -33,10 +33,10 @@ class Keyed:
                 ask.imposed = place, "sticky"
         return ask
 
-    def reusable(self, task: Task, ask: Ask, ranks: int, stored: bytes) -> Memo | None:
+    def reusable(self, task: Task, ask: Ask, ranks: int, stored: bytes, closed: int) -> Memo | None:
         """The earlier decision that a claim lost to, if it answers this request too."""
         memo = Memo.parse(stored)
-        if memo.at <= self._window_opens:
+        if memo.at <= max(self._window_opens, closed):
             return None
         if task.request.unit is None:
             return memo

@@ -7,7 +7,9 @@ and under load many requests share one script call and one fsync.
 import asyncio
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
@@ -95,7 +97,10 @@ class Lane:
     def _take(self) -> list[Task]:
         size = min(max(int(TURN_S / self._cost), 1), limits.BATCH_REQUESTS)
         batch = self._queue[:size]
-        del self._queue[:size]
+        ranks = [task.chooses and task.request.top for task in batch]
+        if any(ranks):  # each is a decision, with its own work and record
+            del batch[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
+        del self._queue[: len(batch)]
         self._vitals.batch_size.observe(len(batch))
         return batch
 
@@ -123,6 +128,9 @@ class Lane:
                     self._vitals.fallbacks.add()
                 except OptimistError as error:
                     task.finish(error)
+                except Exception:
+                    logger.exception("Experiment %r: a fallback failed.", self.mirror.name)
+                    task.finish(InternalError())
 
     def _fail(self, batch: list[Task], error: OptimistError) -> None:
         if isinstance(error, UnknownExperimentError):

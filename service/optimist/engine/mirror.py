@@ -7,6 +7,7 @@ import time
 
 from optimist.experiment.model import Model
 from optimist.store import frames
+from optimist.store.fold import fold
 from optimist.store.messages import Tail
 from optimist.store.snapshot import damaged
 from optimist.store.store import Loaded, Store
@@ -60,7 +61,7 @@ class Mirror:
             return
         for at, frame in tail.frames:
             try:
-                frames.fold(state.model, at, frame)
+                fold(state.model, at, frame)
             except (ValueError, IndexError, struct.error):
                 logger.exception("Experiment %r: the frame at %d cannot be folded.", self.name, at)
                 raise damaged(self.name, f"the log's frame at {at} cannot be read") from None

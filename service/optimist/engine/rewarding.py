@@ -55,8 +55,8 @@ class Rewarding:
         value = float(request.reward)
         if not self._bounds[0] <= value <= self._bounds[1]:
             raise InvalidRequestError(f"reward: {value:g} is outside {self._range()}")
-        # Only the first reward counts under `first`, so its id need not be stored.
-        needs_id = request.reward_id is not None and self._spec.combine != "first"
+        # Only the first reward counts under `first`, so a decision's own id is enough to recognise a repeat.
+        needs_id = request.reward_id is not None and (by_unit or self._spec.combine != "first")
         return key, by_unit, value, needs_id and self._signer.digest(str(request.reward_id))
 
     def _refusal(self, request: ExposeRequest, verdict: Verdict) -> Result:

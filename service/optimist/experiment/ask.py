@@ -56,7 +56,7 @@ def ask_for(model: Model, request: ChooseRequest) -> Ask:
 def awaits_shape(model: Model) -> bool:
     """Whether the next request may fix which features the experiment has."""
     definition = model.definition
-    return not (definition.shape or definition.config.policy.takes_features == "never" or model.tally.decisions.any())
+    return not (definition.shape or definition.config.policy.takes_features == "never" or model.started)
 
 
 def shaped_by(definition: Definition, request: ChooseRequest) -> Definition | None:

@@ -11,6 +11,7 @@ from optimist.features.shape import describe, kind_of
 from optimist.policies import PolicySpec
 from optimist.policies.ucb import UCB
 from optimist.schema.fields import Features, Seconds, Strict, Text, examples
+from optimist.schema.problems import parsed
 from optimist.schema.reward import RewardSpec
 
 
@@ -27,11 +28,19 @@ class Arm(Strict):
             encoded = orjson.dumps(value)
         except TypeError as error:
             raise ValueError(f"cannot be stored as JSON ({error}).") from None
+        if _depth(value) > limits.VALUE_DEPTH:
+            raise ValueError(f"is nested over {limits.VALUE_DEPTH} deep.")
         if len(encoded) > limits.VALUE_BYTES:
             raise ValueError(f"is over {limits.VALUE_BYTES:,} bytes. Store a reference to it instead.")
         if orjson.loads(encoded) != value:
             raise ValueError("holds NaN or an infinity, which JSON cannot carry.")
         return value
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _as_arm(arm: Any) -> Any:
@@ -75,6 +84,13 @@ class Config(Strict):
         if self.default_arm is None and self.arms:
             self.default_arm = self.arms[0].id
         return self
+
+    def changed(self, *, arms: list[Arm], pinned: str | None) -> "Config":
+        """With other arms, and whatever refers to arms brought in line."""
+        ids = [arm.id for arm in arms]
+        default_arm = self.default_arm if self.default_arm in ids else None
+        fields = {"arms": arms, "pinned": pinned, "default_arm": default_arm, "policy": self.policy.for_arms(ids)}
+        return parsed(Config, dict(self) | fields)
 
     def _check_arms(self) -> None:
         ids = Counter(arm.id for arm in self.arms)

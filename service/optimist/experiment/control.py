@@ -9,7 +9,6 @@ from optimist.errors import InvalidRequestError
 from optimist.experiment.config import AnyArm, Config
 from optimist.experiment.definition import Definition
 from optimist.schema.fields import Strict, Text, examples
-from optimist.schema.problems import parsed
 
 Ids = Annotated[list[Text], Field(max_length=limits.ARMS)]
 
@@ -40,9 +39,5 @@ class Change(Strict):
             arms |= {name: arms[name].model_copy(update={"paused": paused}) for name in names}
         for name in self.drop:
             arms.pop(name, None)
-        changed = {
-            "arms": list(arms.values()),
-            "default_arm": config.default_arm if config.default_arm in arms else None,
-            "pinned": self.pinned if "pinned" in self.model_fields_set else config.pinned,
-        }
-        return definition.completed(parsed(Config, dict(config) | changed))
+        pinned = self.pinned if "pinned" in self.model_fields_set else config.pinned
+        return definition.completed(config.changed(arms=list(arms.values()), pinned=pinned))

@@ -1,6 +1,6 @@
 """Chooses arms for a batch of requests, each seeing the ones before it as pending decisions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from optimist.experiment.ask import Ask
 from optimist.experiment.explanation import Explanation, explain
 from optimist.experiment.model import Model
 from optimist.features.space import shared_payload
-from optimist.policies.base import ROUND, Query
+from optimist.policies.base import ROUND, Choices, Query
 from optimist.stats.events import RANDOM, REASONS, RESTRICTED
 
 # The most numbers in one round's feature vectors, which large decision sets would otherwise blow up.
@@ -61,9 +61,9 @@ class Decider:
         fixed = {place: ask.imposed for place, ask in enumerate(asks) if ask.imposed}
         imposed = randomised | {place: arm for place, (arm, _) in fixed.items()}
         query = Query(
-            self._now, len(asks), [ask.menu.ids for ask in asks], self._eligibility(asks), imposed, self._vectors(asks)
+            self._now, len(asks), [ask.menu.ids for ask in asks], _eligibility(asks), imposed, self._vectors(asks)
         )
-        choices = self._config.policy.choose(self._evidence, query, self._rng)
+        choices = self._choose(query)
         self._unapplied = choices.arms, query.vectors
 
         usual, every_arm = 0 if self._config.policy.adapts else RANDOM, self._model.menu.playable
@@ -87,21 +87,22 @@ class Decider:
             picks[0].explanation = explain(asks[0], choices, query, self._model.space)
         return picks
 
-    def _eligibility(self, asks: list[Ask]) -> Bools:
-        """[requests, arms], or one row for all. Arms on trial are offered to the policy for half of the requests."""
-        first = asks[0].eligible
-        newcomers = self._model.newcomers if self._config.policy.adapts else []
-        if not newcomers and all(ask.eligible is first for ask in asks):
-            return first[None]
-        eligible = np.zeros((len(asks), max(len(ask.eligible) for ask in asks)), bool)
-        for place, ask in enumerate(asks):
-            eligible[place, : len(ask.eligible)] = ask.eligible
-        if newcomers:
-            others = eligible.copy()
-            others[:, newcomers] = False
-            barred = others.any(axis=1) & (self._rng.random(len(asks)) < 0.5)
-            eligible[barred] = others[barred]
-        return eligible
+    def _choose(self, query: Query) -> Choices:
+        """Arms on trial are offered to the policy for a random half of the requests."""
+        policy, newcomers = self._config.policy, self._model.newcomers
+        if not newcomers or not policy.adapts:
+            return policy.choose(self._evidence, query, self._rng)
+        offered = np.broadcast_to(query.eligible, (query.size, query.eligible.shape[1]))
+        barred = offered.copy()
+        barred[:, newcomers] = False
+        barred |= offered & ~barred.any(axis=1, keepdims=True)
+        heads = self._rng.random((query.size, 1)) < 0.5
+        choices = policy.choose(self._evidence, replace(query, eligible=np.where(heads, offered, barred)), self._rng)
+        # The true chance of those arms is the average over both sides of the coin.
+        tails = replace(query, eligible=np.where(heads, barred, offered), imposed=dict(enumerate(choices.arms)))
+        others = policy.choose(self._evidence, tails, self._rng).chances
+        choices.chances = [(own + other) / 2 for own, other in zip(choices.chances, others, strict=True)]
+        return choices
 
     def _randomise(self, asks: list[Ask]) -> tuple[dict[int, int], set[int]]:
         """Draw uniformly random arms for a share of the requests, and say which of those are the holdout's."""
@@ -136,3 +137,14 @@ class Decider:
             vectors = vectors[np.arange(len(arms)), slots] if vectors.ndim == 3 else vectors[: len(arms)]
         # A request's actions have no slots until they are folded, so only the shared model counts them.
         self._evidence.assume(slots, vectors, has_slots=not self._model.brings_actions)
+
+
+def _eligibility(asks: list[Ask]) -> Bools:
+    """[requests, arms], or one row for all."""
+    first = asks[0].eligible
+    if all(ask.eligible is first for ask in asks):
+        return first[None]
+    eligible = np.zeros((len(asks), max(len(ask.eligible) for ask in asks)), bool)
+    for place, ask in enumerate(asks):
+        eligible[place, : len(ask.eligible)] = ask.eligible
+    return eligible

@@ -35,8 +35,11 @@ class Definition(Strict):
             else arm
             for arm in config.arms
         ]
-        pinned = config.pinned if "pinned" in config.model_fields_set else self.config.pinned
-        return config.model_copy(update={"arms": arms, "pinned": pinned})
+        pinned = config.pinned
+        if "pinned" not in config.model_fields_set:
+            pinned, listed = self.config.pinned, {arm.id for arm in arms}
+            arms += [arm for arm in self.config.arms if arm.id == pinned and pinned not in listed]
+        return config.changed(arms=arms, pinned=pinned)
 
     def revised(self, config: Config, dimensions: int) -> Self:
         """The next version, for a model that has that many dimensions now.
@@ -54,7 +57,8 @@ class Definition(Strict):
         kept = {arm.id for arm in config.arms}
         dropped = [arm for arm in self.dropped + self.config.arms if arm.id not in kept]
         changed = {"config": config, "slots": slots, "dropped": dropped, "version": self.version + 1}
-        return self.model_copy(update=changed)._checked(dimensions)
+        revised = self.model_copy(update=changed)
+        return revised._checked(dimensions) if len(slots) > len(self.slots) else revised
 
     def _clash(self, new: Config) -> str | None:
         old = self.config

@@ -23,7 +23,7 @@ TRIAL_REWARDS = 30
 
 
 class Model(Stored):
-    STORED = ("tally", "history", "evidence", "contextual", "_action_slots", "newcomers")
+    STORED = ("tally", "history", "evidence", "contextual", "_action_slots", "newcomers", "started")
 
     def __init__(self, definition: Definition) -> None:
         self.tally = Tally()
@@ -33,6 +33,7 @@ class Model(Stored):
         self.space: Space | None = None
         self._action_slots: dict[str, int] = {}  # requests' actions, in order of first choice
         self.newcomers: list[int] = []  # arms that were added mid-run, and are still on trial
+        self.started = False  # whether any decision was made or imported, even one that is deferred
         self.define(0.0, definition)
 
     @classmethod
@@ -101,6 +102,7 @@ class Model(Stored):
         return self.evidence.sizes.admit(rewards, damped=self.definition.config.policy.calibrates)
 
     def _learn_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None) -> None:
+        self.started = True
         self.evidence.advance(at)
         if self.contextual:
             self.contextual.add_decisions(at, slots, payloads, past)

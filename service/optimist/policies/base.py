@@ -58,6 +58,10 @@ class Policy(Strict, ABC):
         """The policy as it is stored. Raises `ValueError` if it cannot work with such rewards or arms."""
         return self
 
+    def for_arms(self, arms: list[str]) -> Self:
+        """The policy once an operator has added or dropped arms."""
+        return self
+
     def bonuses(self, evidence: Evidence, now: float) -> Floats | None:
         """Each arm's current bonus in reward units, unless it depends on the request."""
         return None

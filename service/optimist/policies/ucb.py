@@ -9,7 +9,7 @@ from optimist.arrays import Floats
 from optimist.policies.index import IndexPolicy
 from optimist.stats.evidence import Evidence
 
-# These were chosen by simulation, across rare, common and skewed rewards. `docs/algorithms.md` has the results.
+# These were chosen by simulation, across rare, common and skewed rewards. `docs/benchmarks.md` has the results.
 AHEAD = 30_000  # decisions that an experiment is expected to have still ahead of it
 NEGLECT, HEAD_START = 200, 10_000  # the width grows once an arm has had under one in 200 decisions, 10,000 added
 LUCK = 1.8  # typical rewards that each arm gets the benefit of the doubt for

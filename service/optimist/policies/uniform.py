@@ -41,6 +41,13 @@ class Uniform(Policy):
             raise ValueError("policy.weights: give exactly one for each arm, and not all of them 0.")
         return self.model_copy(update={"weights": weights})
 
+    def for_arms(self, arms: list[str]) -> Self:
+        """A new arm gets the average weight."""
+        if not isinstance(self.weights, dict):
+            return self
+        average = sum(self.weights.values()) / len(self.weights)
+        return self.model_copy(update={"weights": {arm: self.weights.get(arm, average) for arm in arms}})
+
     def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
         chances = np.broadcast_to(query.eligible, (query.size, query.eligible.shape[1])).astype(float)
         if isinstance(self.weights, dict):

@@ -26,7 +26,7 @@ MEMBER = Tag("|")
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=limits.NAME_LENGTH)]
 Text = Annotated[str, Field(min_length=1, max_length=limits.TEXT_LENGTH)]
-Seconds = Annotated[float, Field(gt=0, le=limits.DURATION_S)]
+Seconds = Annotated[float, Field(ge=0.001, le=limits.DURATION_S)]
 Amount = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
 
 

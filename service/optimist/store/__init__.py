@@ -1,1 +1,1 @@
-"""All that knows Redis: keys, formats and scripts. `docs/storage.md` describes the format."""
+"""All that knows Redis: keys, formats and scripts. `docs/architecture.md` describes the format."""

@@ -53,7 +53,7 @@ async def _records(store: Store, name: str) -> AsyncIterator[Record]:
                 yield ["entries", name, stream, entries]
             if fields:
                 yield ["fields", name, ledger, fields]
-    meta, stored = (dict(zip(flat[::2], flat[1::2], strict=True)) for flat in hashes)
+    meta, stored = map(snapshot.fields_of, hashes)
     snapshot.unpack(name, stored)  # damage must not pass into a backup unnoticed
     yield ["fields", name, "snapshot", stored]
     yield ["fields", name, "meta", meta]

@@ -21,8 +21,7 @@ from numpy.typing import NDArray
 
 from optimist.experiment.decide import Pick
 from optimist.experiment.definition import Definition
-from optimist.experiment.model import Model
-from optimist.stats.events import DEFERRED, Decisions, Past, Rewards
+from optimist.stats.events import DEFERRED, Decisions, Past
 
 MICROSECONDS = 1_000_000
 
@@ -95,6 +94,11 @@ class Records:
             return self
         return Records(self.heads[places], [self.payloads[place] for place in places.tolist()])
 
+    def followed_by(self, more: "Records") -> "Records":
+        if not more.payloads:
+            return self
+        return Records(np.concatenate([self.heads, more.heads]), self.payloads + more.payloads)
+
     def with_offsets(self) -> Iterator[tuple[int, Any, bytes]]:
         """For the decisions of a frame: where each starts, the fields of its head, and its payload."""
         offsets = accumulate(self.heads["size"].tolist(), initial=HEADER.size)
@@ -114,30 +118,21 @@ def decisions_in(frame: bytes) -> Records:
     return Records.parse(frame, HEADER.size, HEADER.unpack_from(frame)[1])
 
 
-def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records]:
+def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records] | None:
     _, start, count = HEADER.unpack_from(frame)
+    if not count:
+        return None
     entries = np.frombuffer(frame, _REWARD_FIELDS, count, start)
     return entries, Records.parse(frame, start + entries.nbytes, len(frame))
 
 
-def fold(model: Model, at: int, frame: bytes) -> None:
-    """Apply the frame that was logged at `at`."""
-    if is_definition(frame):
-        model.define(at / MICROSECONDS, Definition.model_validate_json(frame[1:]))
-        return
-    if not has_events(frame):
-        slots, counts, values, payloads = msgpack.unpackb(frame[1:])
-        model.add_past(at / MICROSECONDS, Past(np.array(slots), np.array(counts), np.array(values), payloads))
-        return
-    _, end, reward_count = HEADER.unpack_from(frame)
-    if end > HEADER.size:
-        records = decisions_in(frame)
-        _fold_decisions(model, at, records.where(records.heads["flags"] < DEFERRED))
-    if reward_count:
-        entries, records = rewards_in(frame)
-        _fold_decisions(model, at, records.where(entries["exposes"]))
-        valued = ~np.isnan(entries["total"])
-        _fold_rewards(model, at, entries[valued], records.where(valued))
+def past_in(frame: bytes) -> Past:
+    slots, counts, values, payloads = msgpack.unpackb(frame[1:])
+    return Past(np.array(slots), np.array(counts), np.array(values), payloads)
+
+
+def definition_in(frame: bytes) -> Definition:
+    return Definition.model_validate_json(frame[1:])
 
 
 def is_definition(frame: bytes) -> bool:
@@ -146,22 +141,3 @@ def is_definition(frame: bytes) -> bool:
 
 def has_events(frame: bytes) -> bool:
     return frame.startswith(b"E")
-
-
-def _fold_decisions(model: Model, at: int, records: Records) -> None:
-    if records.payloads:
-        model.add_decisions(at / MICROSECONDS, records.as_decisions())
-
-
-def _fold_rewards(model: Model, at: int, entries: NDArray[Any], records: Records) -> None:
-    if records.payloads:
-        first = np.isnan(entries["previous"])
-        rewards = Rewards(
-            slots=records.heads["slot"].astype(np.intp),
-            values=entries["total"],
-            previous=np.where(first, 0.0, entries["previous"]),
-            first=first,
-            decided_at=entries["counted"] / MICROSECONDS,
-            payloads=records.payloads,
-        )
-        model.add_rewards(at / MICROSECONDS, rewards, records.heads["flags"])

@@ -37,6 +37,7 @@ class Scan(NamedTuple):
 
 class Receipt(NamedTuple):
     at: int  # the time of the frame
+    closed: int  # no decision up to this time can be rewarded, whatever the window is now
     claims: list[int | bytes]  # the offset of each claim's records, or the memo that it lost to
     verdicts: list[Verdict]
 

@@ -37,13 +37,21 @@ def unpack(name: str, fields: Mapping[bytes, bytes]) -> tuple[Model, int | None]
         )
     if fields.get(b"checksum") != _checksum(fields):
         raise damaged(name, "its snapshot fails its checksum")
-    arrays = {
-        field.decode().removesuffix(".npy"): np.load(io.BytesIO(value), allow_pickle=False)
-        for field, value in fields.items()
-        if field.endswith(b".npy")
-    }
-    model = Model.from_snapshot(Definition.model_validate_json(fields[b"definition"]), arrays)
+    try:
+        arrays = {
+            field.decode().removesuffix(".npy"): np.load(io.BytesIO(value), allow_pickle=False)
+            for field, value in fields.items()
+            if field.endswith(b".npy")
+        }
+        model = Model.from_snapshot(Definition.model_validate_json(fields[b"definition"]), arrays)
+    except (ValueError, KeyError):
+        raise damaged(name, "its snapshot cannot be read") from None
     return model, int(fields[b"revision"]) if b"revision" in fields else None
+
+
+def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
+    """A hash as a script returns it."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def damaged(name: str, how: str) -> UnreadableError:

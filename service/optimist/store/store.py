@@ -67,6 +67,9 @@ class Store:
     async def register(self, name: str) -> None:
         await self.link.patiently(REGISTRY, lambda node: node.write(("HSET", REGISTRY, name, secrets.token_hex(4))))
 
+    def node_of(self, name: str) -> str:
+        return self.link.owner(keys_of(name).meta).name
+
     async def names(self) -> list[str]:
         return sorted(await self.registry())
 
@@ -126,7 +129,7 @@ class Store:
 
     async def load(self, name: str) -> Loaded:
         secret, position, flat = await self._run("load", name, patience=SNAPSHOT_PATIENCE_S / 2)
-        model, revision = snapshot.unpack(name, dict(zip(flat[::2], flat[1::2], strict=True)))
+        model, revision = snapshot.unpack(name, snapshot.fields_of(flat))
         return Loaded(model, Signer(name, secret), int(position), revision or int(position))
 
     def save(self, name: str, state: Loaded) -> Awaitable[object]:

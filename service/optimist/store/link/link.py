@@ -84,7 +84,7 @@ class Link:
                 async with asyncio.timeout(min(patience / 2, give_up - time.monotonic())):
                     if pause or not self._owners:
                         await self._find()
-                    return await call(self._owner(key))
+                    return await call(self.owner(key))
             except exceptions.AuthenticationError:
                 raise UnavailableError("Redis refused the user name or password.") from None
             except exceptions.OutOfMemoryError:
@@ -103,7 +103,7 @@ class Link:
             await asyncio.sleep(pause)
             pause = min(2 * pause + 0.005, 0.1)
 
-    def _owner(self, key: bytes) -> Node:
+    def owner(self, key: bytes) -> Node:
         if len(self._owners) == 1:
             return self._owners[0]
         return self._owners[bisect_right(self._first_slots, key_slot(key)) - 1]

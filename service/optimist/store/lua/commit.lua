@@ -50,7 +50,7 @@ for i, reward in ipairs(rewards) do
   if reward[3] and COUNTED[verdict] then counts[verdict] = (counts[verdict] or 0) + 1 end
 end
 
-local receipt = cmsgpack.pack({ at, outcomes, verdicts })
+local receipt = cmsgpack.pack({ at, meta.closed, outcomes, verdicts })
 local has_events, own_frame = size > HEADER or #records > 0, nil
 if has_events then
   parts[1] = struct.pack('<c1I4I4', 'E', size, #records)

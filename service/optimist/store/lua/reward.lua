@@ -33,11 +33,16 @@ local function settle(meta, rules, at, key, by_unit, value, reward_id)
 
   local total, refusal = NONE, nil
   if value then
+    -- A unit may have had a new decision by the time that a reward is repeated, so its id is kept under both.
     local id = reward_id and redis.sha1hex(position .. reward_id):sub(1, 16)
-    if id and marks:get(id) then return 'duplicate' end
+    local units_id = id and by_unit and redis.sha1hex(key .. reward_id):sub(1, 16)
+    if (id and marks:get(id)) or (units_id and marks:get(units_id)) then return 'duplicate' end
     total, refusal = combined(rules, previous, value, id)
     if not total then return refusal end
-    if total < rules.low or total > rules.high then return 'out_of_range' end
+    local within = math.min(math.max(total, rules.low), rules.high)
+    if math.abs(total - within) > 1e-9 * math.abs(total) then return 'out_of_range' end -- beyond rounding
+    total = within
+    if units_id then marks:set(units_id, struct.pack('<I8', at)) end
     if id then marks:set(id, struct.pack('<I8', at)) end
   elseif not exposes then
     return 'duplicate'

@@ -1,0 +1,46 @@
+"""Applies a frame of the log to a model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optimist.experiment.model import Model
+from optimist.stats.events import DEFERRED, Rewards
+from optimist.store import frames
+
+
+def fold(model: Model, logged_at: int, frame: bytes) -> None:
+    at = logged_at / frames.MICROSECONDS
+    if frames.has_events(frame):
+        _fold_events(model, at, frame)
+    elif frames.is_definition(frame):
+        model.define(at, frames.definition_in(frame))
+    else:
+        model.add_past(at, frames.past_in(frame))
+
+
+def _fold_events(model: Model, at: float, frame: bytes) -> None:
+    model.started = True
+    made, reports = frames.decisions_in(frame), frames.rewards_in(frame)
+    counted = made.where(made.heads["flags"] < DEFERRED)
+    if reports:
+        entries, records = reports
+        counted = counted.followed_by(records.where(entries["exposes"]))
+    if counted.payloads:
+        model.add_decisions(at, counted.as_decisions())
+    if reports and (valued := ~np.isnan(entries["total"])).any():
+        records = records.where(valued)
+        model.add_rewards(at, _rewards(entries[valued], records), records.heads["flags"])
+
+
+def _rewards(entries: NDArray[Any], records: frames.Records) -> Rewards:
+    first = np.isnan(entries["previous"])
+    return Rewards(
+        slots=records.heads["slot"].astype(np.intp),
+        values=entries["total"],
+        previous=np.where(first, 0.0, entries["previous"]),
+        first=first,
+        decided_at=entries["counted"] / frames.MICROSECONDS,
+        payloads=records.payloads,
+    )
