@@ -100,12 +100,12 @@ def main(picture: Path, runs: int = 20) -> None:
     print("LinUCB's ball held:", each(ball_held, [Linear(4, 10, shared=True)] * 5 * runs, 500).mean())
 
     for axes, name, sizes, regret in (
-        (by_dimensions, "Dimensions (50 actions)", [2, 4, 8, 16, 32], lambda d: linucb_regret(d, 50, 2000, runs // 4)),
+        (by_dimensions, "Dimensions (50 actions)", [4, 8, 16, 32], lambda d: linucb_regret(d, 50, 2000, runs // 4)),
         (
             by_actions,
-            "Actions (4 dimensions)",
+            "Actions (2 dimensions)",
             [10, 30, 100, 300, 1000],
-            lambda k: linucb_regret(4, k, 2000, runs // 4),
+            lambda k: linucb_regret(2, k, 2000, runs // 4),
         ),
     ):
         regrets = list(map(regret, sizes))

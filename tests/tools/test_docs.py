@@ -1,0 +1,42 @@
+"""The snippets in the docs work as pasted, but for the port."""
+
+import json
+import re
+import subprocess
+import sys
+
+from loadtests.caller import Caller
+from loadtests.servers import ROOT, Service
+from tests.helpers import command
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def snippet(page, language, service, containing=""):
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return next(block for block in blocks if containing in block).replace(":8000", f":{service.port}")
+
+
+def test_the_snippets_run(own_redis, tmp_path):
+    def run(*words):
+        return subprocess.run(words, capture_output=True, text=True, check=True).stdout
+
+    with Service(redis_url=own_redis.url) as service:
+        assert run("sh", "-c", snippet("README.md", "sh", service, "curl")).endswith('{"status":"applied"}')
+        arm = run(sys.executable, "-c", snippet("README.md", "python", service)).strip()
+        assert run(sys.executable, "-c", snippet("docs/tools.md", "python", service)).split()[0] == arm
+        assert sum(each["rewards"] for each in Caller(service.http, "hero").get()["arms"].values()) == 2
+
+        (tmp_path / "hero.yaml").write_text(snippet("docs/tools.md", "yaml", service))
+        assert json.loads(command("apply", tmp_path / "hero.yaml", "--url", service.url, "--json").stdout)["changes"][
+            "hero"
+        ]
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.+)", (page.parent / target).read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
