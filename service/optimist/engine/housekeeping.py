@@ -15,6 +15,7 @@ from optimist.errors import OptimistError, UnavailableError, UnknownExperimentEr
 logger = logging.getLogger(__name__)
 
 TICK_S = 0.25
+VISITS_A_SECOND = 100  # at most, on account of traffic
 RETRY_S = 10.0
 
 
@@ -46,11 +47,12 @@ class Housekeeper:
         for name in known.keys() - self._visits.keys():
             if lane := engine.lanes.get(name):
                 engine.forget(lane)
+        soon = 1 + len(self._visits) / VISITS_A_SECOND
         failing = set()  # nodes of a Cluster, which must not hold up the experiments on the others
         for name, visit in self._visits.items():
             # An idle experiment is visited rarely, so new traffic brings its visit forward.
             if (lane := engine.lanes.get(name)) and lane.writer.commits != visit.commits:
-                visit.commits, visit.due = lane.writer.commits, min(visit.due, time.monotonic() + 1)
+                visit.commits, visit.due = lane.writer.commits, min(visit.due, time.monotonic() + soon)
             if visit.due <= time.monotonic() and engine.store.node_of(name) not in failing:
                 try:
                     visit.due = await self._visit(name) + time.monotonic()

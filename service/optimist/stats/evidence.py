@@ -78,9 +78,8 @@ class Evidence(Stored):
 
     def corrected(self, now: float) -> Corrected:
         shares, counts = self._outcomes(now)
-        return Corrected(
-            np.maximum(shares @ counts, self.heard), self.sums - (shares * self._baseline[: len(shares)]) @ counts
-        )
+        drift = (shares * self._baseline[: len(shares)]) @ counts
+        return Corrected(np.maximum(shares @ counts, self.heard), self.sums - drift)
 
     def beliefs(self, now: float) -> Beliefs:
         observed, sums = self.corrected(now)
@@ -191,10 +190,9 @@ class Evidence(Stored):
         # An arm's own average is worth trusting from about as many decisions as bring a few rewards.
         doubt = 3 * (observed.sum() + 1) / (self.heard.sum() + 1)
         means = pooled if self.linear.shared else ((self.sums + doubt * pooled) / (observed + doubt))[:, None]
-        pending = self.timeline.vectors[settled:]
-        expected: Floats = means * ((1 - shares[settled:]) @ pending.reshape(len(pending), -1)).reshape(
-            pending.shape[1:]
-        )
+        vectors = self.timeline.vectors[settled:]
+        pending = (1 - shares[settled:]) @ vectors.reshape(len(vectors), -1)
+        expected: Floats = means * pending.reshape(vectors.shape[1:])
         return expected
 
     def _fit(self, now: float) -> None:

@@ -28,12 +28,12 @@ for i = 1, #receipts, 2 do
   if struct.unpack('<I8', receipts[i + 1]) < now - RECEIPT_LIFE then redis.call('HDEL', RECEIPTS, receipts[i]) end
 end
 
--- A snapshot is due once the log has outgrown it, or after a wait that grows with its size: a second per 100 kB.
-local age = now - meta.saved_at
+-- A snapshot is due once the log has outgrown it, or after a wait that grows with its size: a second per 10 kB.
 local outgrown = meta.logged_bytes - meta.saved_logged_bytes > meta.snapshot_bytes
-local due = meta.head > meta.saved and now > meta.lease and age >= SECOND
-  and (outgrown or age > meta.snapshot_bytes * 10 or meta.head <= expired)
+local patience = (outgrown or meta.head <= expired) and SECOND or math.max(SECOND, meta.snapshot_bytes * 100)
+local due = meta.head > meta.saved and now > meta.lease and now >= meta.saved_at + patience
 if due then redis.call('HSET', META, 'lease', int(now + LEASE)) end
 
-local wait = meta.head > meta.saved and SECOND or math.max(math.min(meta.retention, 10 * SECOND), SECOND / 2)
-return { due and 1 or 0, more and 0 or math.floor(wait / 1000) }
+local wait = math.min(meta.retention, 10 * SECOND)
+if meta.head > meta.saved then wait = math.min(wait, meta.saved_at + patience - now) end
+return { due and 1 or 0, more and 0 or math.floor(math.max(wait, SECOND / 2) / 1000) }
