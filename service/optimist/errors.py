@@ -29,7 +29,9 @@ class UnknownExperimentError(OptimistError):
     status, code = 404, "unknown_experiment"
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"experiment: {name!r} does not exist. Create it with PUT /experiments/{name}.")
+        super().__init__(
+            f"experiment: {name!r} does not exist. Check its name, or create it with a PUT or `optimist apply`."
+        )
 
 
 class UnknownDecisionError(OptimistError):

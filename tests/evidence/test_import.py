@@ -91,9 +91,16 @@ def test_totals_read_the_same_however_they_were_saved(tmp_path, saved):
         ("arm,decisions,reward_sum\na,10,55\n", "add 'rewards'"),
         ("arm,decisions,rewards\na,10,1\nTotal,10,1\n", "line 3: arm: 'Total'"),
         ("arm,reward\na,lots\n", "not a number"),
+        ("arm,decisions,clicks,conversions\na,10,5,1\n", "both 'conversions' and 'clicks'"),
+        ("arm,decisions,clicks\na,10,\n", "empty"),
         ("arm,x\na,1\n", "neither"),
     ],
 )
 def test_what_is_unclear_is_refused_with_the_cause(tmp_path, saved, named):
     with pytest.raises(InputError, match=named):
         read(tmp_path, saved)
+
+
+def test_revenue_is_not_taken_for_conversions(tmp_path):
+    with pytest.raises(InputError, match="revenue does not fit"):
+        read(tmp_path, "variant,impressions,revenue\na,1000,$250.00\n", reward={})

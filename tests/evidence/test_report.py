@@ -99,3 +99,10 @@ def test_rewards_that_mostly_miss_the_window_are_found(experiment):
     time.sleep(0.06)
     experiment.reward_many(decisions, [1] * 20)
     assert found(experiment) == ["rewards_late"]
+
+
+def test_a_few_requests_one_at_a_time_are_compared(experiment):
+    experiment.put(arms=["a", "b"])
+    for _ in range(40):
+        experiment.reward(experiment.choose(), 0.5)
+    assert [arm["mean"] for arm in experiment.get("/report")["arms"].values()] == pytest.approx([0.5, 0.5], abs=0.05)

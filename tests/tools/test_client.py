@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -42,7 +43,8 @@ def test_importing_it_loads_none_of_the_server():
 def test_it_chooses_exposes_and_rewards_from_many_threads(experiment, client, errors):
     experiment.put(arms=[{"id": "a", "value": 1}, {"id": "b", "value": 1}], policy="linucb")
     decisions = at_once(
-        lambda n: client.choose(experiment.name, default="z", context=np.ones(2), top=2, defer=True), range(20)
+        lambda n: client.choose(experiment.name, default="z", unit=uuid.uuid4(), context=np.ones(2), top=2, defer=True),
+        range(20),
     )
     assert {(decision.value, decision.reason) for decision in decisions} == {(1, "policy")}
     assert client.expose(decisions[0]).status == "applied"

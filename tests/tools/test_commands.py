@@ -53,3 +53,10 @@ def test_daily_commands(experiment, optimist):
 
 def test_a_service_that_is_not_there_is_named():
     assert "OPTIMIST_URL" in command("list", "--url", f"http://127.0.0.1:{free_port()}", fails=True).stderr
+
+
+@pytest.mark.parametrize("words", [["export", "hero"], ["backup"]])
+def test_a_file_with_other_data_is_never_overwritten(optimist, tmp_path, words):
+    (tmp_path / "mine.csv").write_text("name,age\n")
+    assert "exists" in optimist(*words, tmp_path / "mine.csv", fails=True).stderr
+    assert (tmp_path / "mine.csv").read_text() == "name,age\n"

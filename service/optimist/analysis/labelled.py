@@ -28,4 +28,6 @@ def read_labelled(path: Path, label: str) -> Labelled:
             contexts.append({name: v.casefold() if isinstance(v, str) else v for name, v in values.items()})
     if not 2 <= len(spellings) <= limits.ARMS:
         raise InputError(f"{path}: {label} needs 2 to {limits.ARMS:,} different values, but has {len(spellings):,}.")
+    if len(spellings) > max(len(labels) // 2, 10):
+        raise InputError(f"{path}: {label} differs in most rows, so it cannot name the arms. Choose another --label.")
     return Labelled(contexts, labels)

@@ -24,11 +24,12 @@ COLUMNS = {
     "probability": ("probability", "propensity"),
     "decisions": ("decisions", "impressions", "visitors", "trials"),
     "rewards": ("rewards", "conversions", "clicks", "successes"),
-    "reward_sum": ("reward_sum", "revenue"),
+    "reward_sum": ("reward_sum",),
+    "revenue": ("revenue",),
     **{name: (name,) for name in ("context", "rewarded", "reason", "restricted", "open", "decision_id")},
     "time": ("time", "timestamp", "date"),
 }
-_NUMBERS = {"reward", "probability", "decisions", "rewards", "reward_sum", "rewarded", "restricted"}
+_NUMBERS = {"reward", "probability", "decisions", "rewards", "reward_sum", "revenue", "rewarded", "restricted"}
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -55,6 +56,15 @@ def write_rows(lines: Path, path: Path, progress: Progress) -> None:
             if row["arm"].startswith(_FORMULA):  # or a spreadsheet would run it
                 row["arm"] = "'" + row["arm"]
             writer.writerow([row[field] for field in FIELDS])
+
+
+def holds_other_data(path: Path) -> bool:
+    """Whether a file exists that is not an earlier export."""
+    if not path.is_file() or path.suffix.lower() == ".parquet":
+        return False
+    with path.open("rb") as file:
+        start = file.read(32)
+    return bool(start) and not start.lstrip(b'{"').startswith(b"decision_id")
 
 
 def _flat(row: Row) -> Row:
@@ -108,7 +118,7 @@ def _from_lines(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
 
 def _from_csv(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
     with Table(path, COLUMNS["arm"]) as table:
-        places = {field: place for field, names in COLUMNS.items() if (place := table.find(*names)) is not None}
+        places = _places(table)
         features = {name: place for place, name in enumerate(table.columns) if place not in places.values()}
         numbers = {field: place for field, place in places.items() if field in _NUMBERS}
         texts = {field: place for field, place in places.items() if field in ("arm", "context", "reason")}
@@ -123,6 +133,18 @@ def _from_csv(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
             yield where, _with_context(row, where)
             if count % 1000 == 0:
                 progress(table.progress)
+
+
+def _places(table: Table) -> dict[str, int]:
+    places = {}
+    for field, names in COLUMNS.items():
+        found = [place for name in names if (place := table.find(name)) is not None]
+        if len(found) > 1 and field != "time" and table.find(field) is None:
+            first, second = (table.columns[place] for place in found[:2])
+            raise table.error(f"both {first!r} and {second!r} could be the {field}. Rename the right one to {field!r}.")
+        if found:
+            places[field] = found[0]
+    return places
 
 
 def _with_context(row: Row, where: str) -> Row:

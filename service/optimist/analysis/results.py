@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from optimist.analysis.logs import ArmNames, Progress, Row, number_in, read_rows
+from optimist.analysis.logs import COLUMNS, ArmNames, Progress, Row, number_in, read_rows
 from optimist.errors import InputError, OptimistError
 from optimist.experiment.ask import awaits_shape, shaped_by
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.experiment.past import PastRow, checked_row
 from optimist.schema.problems import parsed
+from optimist.schema.reward import RewardSpec
 
 PART_ROWS = 500
 PART_BYTES = 2**20
@@ -72,27 +73,42 @@ class Results:
     def _outcomes(self, fields: Row, where: str) -> list[tuple[float | None, int]]:
         """Each reward in a row, or None for silence, with the number of decisions that had it."""
         spec = self._model.definition.config.reward
-        if "decisions" not in fields:
-            field = next((name for name in ("reward", "reward_sum", "rewards") if name in fields), None)
-            if not field:
-                raise InputError(f"{where}: there is neither a 'reward' column, nor 'decisions' and 'rewards'.")
-            reward = number_in(fields, field, where)
-            return [(None if reward == 0 and spec.missing == "zero" else reward, 1)]
+        if "revenue" in fields and "reward" not in fields and "reward_sum" not in fields:
+            if spec.bounds[1] <= 1:
+                raise InputError(
+                    f"{where}: revenue does not fit this experiment, whose reward.range ends at {spec.bounds[1]:g}. "
+                    "Remove that column, or import into one whose range is [0, null]."
+                )
+            fields["reward_sum"] = fields["revenue"]
+        if "decisions" in fields:
+            return _from_totals(fields, where, spec)
+        field = next((name for name in ("reward", "reward_sum", "rewards") if name in fields), None)
+        if not field:
+            raise InputError(f"{where}: there is neither a 'reward' column, nor 'decisions' and 'rewards'.")
+        reward = number_in(fields, field, where)
+        return [(None if reward == 0 and spec.missing == "zero" else reward, 1)]
 
-        decisions, heard = _whole(fields, "decisions", where), _whole(fields, "rewards", where)
-        total = number_in(fields, "reward_sum" if "reward_sum" in fields else "reward", where)
-        if decisions is None or (heard is None and total is None):
-            raise InputError(f"{where}: totals need 'decisions', and 'rewards' or 'reward_sum'.")
-        if "reward" in fields and total is not None and total % 1:
-            raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
-        if heard is None:
-            if spec.missing == "zero" and (not spec.bounded or spec.bounds[0] < 0):
-                raise InputError(f"{where}: add 'rewards', the number of decisions that earned something.")
-            heard = math.ceil((total or 0) / spec.bounds[1]) if spec.missing == "zero" else decisions
-        if heard > decisions or (total and not heard):
-            raise InputError(f"{where}: {heard:,} rewards do not fit {decisions:,} decisions and their sum.")
-        outcomes = [(1.0 if total is None else total / max(heard, 1), heard), (None, decisions - heard)]
-        return [(reward, count) for reward, count in outcomes if count]
+
+def _from_totals(fields: Row, where: str, spec: RewardSpec) -> list[tuple[float | None, int]]:
+    decisions, heard = _whole(fields, "decisions", where), _whole(fields, "rewards", where)
+    total = number_in(fields, "reward_sum" if "reward_sum" in fields else "reward", where)
+    if not fields.keys() & {"rewards", "reward_sum", "reward"}:
+        names = ", ".join(COLUMNS["rewards"])
+        raise InputError(f"{where}: beside the decisions there must be a count of rewards, named one of {names}.")
+    if decisions is None or (heard is None and total is None):
+        raise InputError(f"{where}: a count is empty. Write 0 if there were none.")
+    if "reward" in fields and total is not None and total % 1:
+        raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
+    if heard is None:
+        if spec.missing == "zero" and (not spec.bounded or spec.bounds[0] < 0):
+            raise InputError(f"{where}: add 'rewards', the number of decisions that earned something.")
+        heard = min(math.ceil((total or 0) / spec.bounds[1]), decisions) if spec.missing == "zero" else decisions
+    if heard > decisions:
+        raise InputError(f"{where}: {heard:,} rewards do not fit {decisions:,} decisions.")
+    if total and not heard * spec.bounds[0] <= total <= heard * spec.bounds[1]:
+        raise InputError(f"{where}: {heard:,} rewards within the experiment's reward.range cannot add up to {total:g}.")
+    outcomes = [(1.0 if total is None else total / max(heard, 1), heard), (None, decisions - heard)]
+    return [(reward, count) for reward, count in outcomes if count]
 
 
 def _whole(fields: Row, name: str, where: str) -> int | None:

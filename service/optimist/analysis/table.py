@@ -117,7 +117,7 @@ class Table:
         try:
             yield from self._file
         except UnicodeDecodeError:
-            raise InputError(f'{self.path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+            raise InputError(f'{self.path} is not UTF-8 text. From a spreadsheet, save it as "CSV UTF-8".') from None
         except (OSError, EOFError) as error:
             raise InputError(f"{self.path} cannot be read: {error}.") from None
 

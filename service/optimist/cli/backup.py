@@ -27,7 +27,10 @@ Only = Annotated[list[str] | None, Option("--experiment", help="Only this one. I
 @app.command()
 def backup(file: Path, only: Only = None, redis_url: RedisUrl = None, data_dir: DataDir = None) -> None:
     """Save experiments to a file, each as of one instant, while traffic carries on."""
-    from optimist.store.backup import back_up
+    from optimist.store.backup import back_up, holds_other_data
+
+    if holds_other_data(file):
+        raise InputError(f"{file} exists, and is not an earlier backup. Choose another name, or remove it.")
 
     async def run(store: "Store") -> None:
         names = _chosen(await store.names(), only)

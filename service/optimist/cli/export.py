@@ -23,10 +23,12 @@ def export(
     url: Url = LOCAL,
 ) -> None:
     """Save the retained decisions with their rewards. If it is interrupted, run it again and it resumes."""
-    from optimist.analysis.logs import write_rows
+    from optimist.analysis.logs import holds_other_data, write_rows
 
     if file.suffix.lower() not in (".csv", ".parquet", ".jsonl"):
         raise InputError(f"{file}: the name must end in .csv, .parquet or .jsonl.")
+    if holds_other_data(file):
+        raise InputError(f"{file} exists, and is not an earlier export. Choose another name, or remove it.")
     remote, partial = Remote(url), file.with_name(f"{file.name}.{experiment.replace('/', '_')}.partial")
     decisions = remote.call("GET", path_of(experiment))["decisions"]
     try:

@@ -79,14 +79,22 @@ def delete(experiment: Experiment, yes: Yes = False, url: Url = LOCAL, as_json: 
     """Delete an experiment and all its data."""
     confirm(f"Delete {experiment!r} and all its data?", yes)
     Remote(url).call("DELETE", path_of(experiment))
-    print_json({"deleted": experiment}) if as_json else out.print(f"Deleted {experiment}.")
+    if as_json:
+        print_json({"deleted": experiment})
+    else:
+        out.print(f"Deleted {experiment}.")
 
 
 @app.command()
 def erase(unit: str, url: Url = LOCAL, as_json: AsJson = False) -> None:
     """Forget a unit in every experiment."""
     erased = Remote(url).call("DELETE", f"/units/{quote(unit, safe='')}")
-    print_json(erased) if as_json else out.print(f"Erased from: {', '.join(erased['experiments']) or 'none knew it'}.")
+    if as_json:
+        print_json(erased)
+    else:
+        out.print(
+            f"Erased from {', '.join(erased['experiments'])}." if erased["experiments"] else "No experiment knew it."
+        )
 
 
 def confirm(question: str, yes: bool) -> None:

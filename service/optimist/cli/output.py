@@ -46,3 +46,4 @@ def progress(description: str, total: float | None) -> Iterator[Callable[..., No
     with Progress(console=err, transient=err.is_terminal) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done=None: bar.advance(task) if done is None else bar.update(task, completed=done)
+        bar.update(task, total=1, completed=1)

@@ -22,6 +22,8 @@ class RefusedError(InputError):
 
 class Remote:
     def __init__(self, url: str) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError("--url or OPTIMIST_URL: it must start with http:// or https://.")
         keys = os.environ.get("OPTIMIST_ADMIN_KEY") or os.environ.get("OPTIMIST_READ_KEY") or ""
         key = keys.split(",")[0].strip()
         self._url = url.rstrip("/")
@@ -32,7 +34,8 @@ class Remote:
             response = self._http.request(method, self._url + path, **options)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise InputError(
-                f"The service cannot be reached ({type(error).__name__}). Start it, or set --url or OPTIMIST_URL."
+                f"The service at {self._url.rpartition('@')[2]} cannot be reached ({type(error).__name__}). "
+                "Start it, or set --url or OPTIMIST_URL."
             ) from None
         if response.is_success:
             return response

@@ -22,4 +22,4 @@ def report(experiment: Experiment, url: Url = LOCAL, as_json: AsJson = False) ->
     for finding in found["health"]:
         out.print(finding["message"], style="yellow")
     for assumption in found["assumptions"]:
-        out.print(assumption, style="dim")
+        out.print(f"Assumed: {assumption}", style="dim")

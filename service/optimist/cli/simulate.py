@@ -56,6 +56,8 @@ def simulate(
     usual = ["linucb", "linucb:alpha=1", "thompson"] if rates is None else ["ucb", "thompson", "ucb1", "uniform"]
     settings = {name: {"policy": spec} for name, spec in parse_policies(policy or usual).items()}
     for each in settings.values():
+        if rates and each["policy"].get("name") == "linucb":
+            raise InputError("--policy: linucb needs a context, so use --linear or --csv in place of --rates.")
         Simulation(problem, each, Traffic(1)).run()  # so that a mistake shows before the long wait
 
     seeds = range(seed, seed + (runs or (20 if rates else 4)))

@@ -29,7 +29,8 @@ class AsyncClient:
         self._strict = options.get("strict", False)
         self._transport = Transport(url or os.environ.get("OPTIMIST_URL") or "http://127.0.0.1:8000", key)
         self._outbox = Outbox(self._transport, self._report)
-        self._logged_at: dict[str, float] = {}
+        self._logged: set[str] = set()
+        self._quiet_until = 0.0
 
     async def __aenter__(self) -> Self:
         return self
@@ -104,8 +105,11 @@ class AsyncClient:
     def _log(self, error: ClientError) -> None:
         if error.request:
             logger.error("%s The request was %s", error, error.request)
-        elif time.monotonic() > self._logged_at.get(error.code, -QUIET_S) + QUIET_S:
-            self._logged_at[error.code] = time.monotonic()
+            return
+        if time.monotonic() > self._quiet_until:
+            self._logged, self._quiet_until = set(), time.monotonic() + QUIET_S
+        if error.message not in self._logged:
+            self._logged.add(error.message)
             logger.log(logging.WARNING if error.may_pass else logging.ERROR, "Using the default arm. %s", error)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
+from uuid import UUID
 
 from optimist.client.results import ClientError, Decision, Rank
 
@@ -24,21 +25,21 @@ class ChooseOptions(TypedDict, total=False):
 
     context: Features | None
     actions: Sequence[Mapping[str, Any]] | None
-    unit: str | int | None
+    unit: str | int | UUID | None
     eligible: Sequence[str] | None
     top: int | None
     defer: bool
     force: str | None
     explain: bool
-    request_id: str | int | None
+    request_id: str | int | UUID | None
 
 
 class TargetOptions(TypedDict, total=False):
     """In place of a decision: a unit's latest one."""
 
     experiment: str
-    unit: str | int
+    unit: str | int | UUID
 
 
 class RewardOptions(TargetOptions, total=False):
-    reward_id: str | int
+    reward_id: str | int | UUID

@@ -3,8 +3,11 @@
 import asyncio
 import json
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from datetime import date
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import aiohttp
 
@@ -19,12 +22,16 @@ def encode(request: Mapping[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's arrays and numbers, decimals and sets are what apps often have at hand."""
+    """What apps often have at hand: NumPy's arrays and numbers, decimals, sets, UUIDs and dates."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
-    return list(value) if isinstance(value, set | frozenset) else float(value)
+    if isinstance(value, Set):
+        return list(value)
+    if isinstance(value, Decimal | UUID | date):
+        return float(value) if isinstance(value, Decimal) else str(value)
+    raise TypeError(f"convert the {type(value).__name__} to a string or a number")
 
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain)

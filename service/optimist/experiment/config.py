@@ -70,7 +70,9 @@ class Config(Strict):
     policy: PolicySpec = UCB()
     reward: RewardSpec = RewardSpec()
     default_arm: Text | None = Field(default=None, description="The first arm unless named.")
-    holdout: float = Field(default=0, ge=0, le=1, description="The share of traffic that is spread uniformly.")
+    holdout: float = Field(
+        default=0, ge=0, le=1, description="The share of traffic that is spread uniformly: 0.1 is 10%."
+    )
     half_life_s: Seconds | None = Field(default=None, description="Evidence this old counts half.")
     sticky_s: Seconds = Field(default=30 * 86_400, description="How long a unit keeps its arm.")
     retention_s: Seconds | None = Field(default=None, description="Keeps the log for longer than the reward window.")

@@ -96,7 +96,12 @@ class Definition(Strict):
 def _check_playable(config: Config) -> None:
     if config.arms and all(arm.paused for arm in config.arms):
         raise InvalidRequestError("arms: all would be paused. Leave at least one to serve.")
-    if config.pinned is not None and not any(arm.id == config.pinned and not arm.paused for arm in config.arms):
+    paused = {arm.id: arm.paused for arm in config.arms}
+    if config.pinned is not None and config.pinned not in paused:
         raise InvalidRequestError(
-            f'pinned: {config.pinned!r} must be an arm that is not paused. To unpin, send "pinned": null.'
+            f"pinned: {config.pinned!r} would not be one of the arms. Check its spelling, or unpin it first."
+        )
+    if config.pinned is not None and paused[config.pinned]:
+        raise InvalidRequestError(
+            f"pinned: {config.pinned!r} cannot be both pinned and paused. Unpin or resume it first."
         )

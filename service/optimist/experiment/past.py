@@ -44,7 +44,9 @@ def checked_row(model: Model, row: PastRow) -> tuple[int, bytes]:
     if model.brings_actions or not config.arms:
         raise InvalidRequestError("arm: this experiment's requests bring their own actions, so it takes no import.")
     if row.arm not in menu.values:
-        raise InvalidRequestError(f"arm: {row.arm!r} is not one of the experiment's arms. Add it, or leave it out.")
+        raise InvalidRequestError(
+            f"arm: {row.arm!r} is not one of the experiment's arms. Remove that row, or add the arm."
+        )
     low, high = config.reward.bounds
     if row.reward is not None and not low <= row.reward <= high:
         raise InvalidRequestError(f"reward: {row.reward:g} is outside the experiment's range, [{low:g}, {high:g}].")

@@ -16,6 +16,7 @@ from optimist.stats.history import Cells, Group, Kind
 
 ALPHA = 0.05
 LEAST_DELAYS = 20
+LEAST_COHORT = 50
 
 Basis = Literal["randomised", "same_time", "none"]
 
@@ -99,7 +100,10 @@ def _basis(model: Model) -> tuple[Basis, Cells]:
 
 
 def _outcomes(model: Model, cells: Cells) -> Outcomes:
-    return Outcomes(cells.decisions if model.evidence.silence_is_zero else cells.heard, cells.sums, cells.squares)
+    """Requests that came one at a time each have a cohort of their own, where nothing could be compared."""
+    firsts = model.history.stretches(LEAST_COHORT)
+    parts = (cells.decisions if model.evidence.silence_is_zero else cells.heard, cells.sums, cells.squares)
+    return Outcomes(*(np.add.reduceat(part, firsts) for part in parts))
 
 
 def _reward_size(model: Model) -> float:

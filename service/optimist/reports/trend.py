@@ -27,9 +27,7 @@ class Trend(BaseModel):
         if not sizes.any():
             return cls(times=[], decisions={name: [] for name in model.names}, regret=[])
         # The newest and the oldest cohorts are too small for a share to mean much.
-        middles = sizes.cumsum() - sizes / 2
-        stretches = middles * min(POINTS, max(sizes.sum() // LEAST_DECISIONS, 1)) // sizes.sum()
-        firsts = np.flatnonzero(np.diff(stretches, prepend=-1))
+        firsts = history.stretches(max(sizes.sum() / POINTS, LEAST_DECISIONS))
         regret = history.gaps if model.space else counts @ shortfalls(model)
         return cls(
             times=(np.add.reduceat(sizes * history.timeline.times, firsts) / np.add.reduceat(sizes, firsts)).tolist(),

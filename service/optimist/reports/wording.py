@@ -7,7 +7,8 @@ _HOLDOUT = 'A holdout, such as "holdout": 0.2,'
 
 def verdict(model: Model, basis: str, leader: str | None, unbeaten: list[str]) -> str:
     if not model.history.timeline.size:
-        return "There are no decisions to go by yet."
+        imported = " Imported results do not count here." if model.tally.decisions.any() else ""
+        return f"There are no decisions to go by yet.{imported}"
     if basis == "none":
         return f"It cannot tell which arm is best: {_why_not(model)}"
     if leader is None:
@@ -24,7 +25,8 @@ def verdict(model: Model, basis: str, leader: str | None, unbeaten: list[str]) -
             if model.definition.config.holdout
             else "More traffic would help."
         )
-    return f"It cannot tell yet: “{leader}” looks best, but may be no better than {rivals}. {remedy}"
+    where = " in the holdout" if basis == "randomised" and model.definition.config.policy.adapts else ""
+    return f"It cannot tell yet: “{leader}” looks best{where}, but may be no better than {rivals}. {remedy}"
 
 
 def assumptions(model: Model, basis: str) -> list[str]:

@@ -43,6 +43,8 @@ def _advice(problem: Problem) -> str:
     kind, context = problem["type"], problem.get("ctx", {})
     if kind == "extra_forbidden":
         return "unknown field. Check its spelling against /docs."
+    if kind == "too_short":
+        return "it must not be empty. Leave it out instead."
     if kind == "value_error":
         return str(context["error"])
     if kind == "string_pattern_mismatch":

@@ -67,6 +67,12 @@ class History(Stored):
     def grow(self, arms: int) -> None:
         self.timeline.grow(len(Group) + len(Kind) * arms)
 
+    def stretches(self, decisions: float) -> Ints:
+        """The first cohort of each stretch, when small ones are joined until they have about that many decisions."""
+        sizes = self.groups().decisions.sum(axis=1)
+        count = max(sizes.sum() // decisions, 1)
+        return np.flatnonzero(np.diff((sizes.cumsum() - sizes / 2) * count // max(sizes.sum(), 1), prepend=-1))
+
     def groups(self) -> Cells:
         return Cells(*(part[:, : len(Group)] for part in self._parts()))
 

@@ -60,6 +60,17 @@ async def _records(store: Store, name: str) -> AsyncIterator[Record]:
     yield ["whole", name]
 
 
+def holds_other_data(path: Path) -> bool:
+    """Whether a file exists that is not a backup."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    try:
+        next(_read(path), None)
+    except InputError:
+        return True
+    return False
+
+
 def names_in(path: Path) -> list[str]:
     """The experiments in a backup, which is read through to check that it is intact."""
     return [record[1] for record in _read(path) if record[0] == "whole"]
