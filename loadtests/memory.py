@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+import typer
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
@@ -56,12 +57,15 @@ CASES = {
     "No context, rewarded": (0, under_load(rewarded=True)),
     "32 features, rewarded": (32, under_load(32, rewarded=True)),
     "No context, with a request_id": (0, under_load(request_id="@@")),
+    "No context, with a new unit": (0, under_load(unit="@@")),
 }
 
 
-def main() -> None:
+def main(only: str = "") -> None:
     table = Table("Decision", "Bytes each")
-    for title, (features, send) in track(CASES.items(), "Measuring", transient=True):
+    for title, (features, send) in track(
+        [case for case in CASES.items() if only in case[0]], "Measuring", transient=True
+    ):
         with fresh_redis() as redis, Service(redis_url=redis.url, admin_key=wrk.KEY) as service:
             caller = Caller(service.http, "m").put(arms=ARMS, policy="linucb" if features else "ucb")
             send(service, caller)
@@ -71,4 +75,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -1,5 +1,6 @@
 """Routes for load balancers and Prometheus."""
 
+import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
@@ -44,4 +45,5 @@ async def servingz(engine: TheEngine) -> Health:
 async def metrics(request: Request, engine: TheEngine) -> Response:
     """Prometheus metrics. Those of experiments come from Redis, so every replica reports the same totals."""
     scrape = await Scrape.of(engine, Vitals.of_all_workers(request.app.state.runtime))
-    return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    # With many experiments the text is long, so it is made on a thread, between requests.
+    return Response(await asyncio.to_thread(generate_latest, scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,6 +1,7 @@
 """`optimist import`."""
 
 import hashlib
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -27,16 +28,23 @@ def import_results(
     stored = {"config": summary["config"], "shape": summary["shape"], "slots": list(summary["arms"])}
     results = Results(file, Definition.model_validate(stored), has_decisions=summary["decisions"] > 0)
 
-    digest = hashlib.sha256()
-    with progress("Checking", 1) as advance:
-        for part in results.parts(advance):
-            digest.update("".join(row.model_dump_json() for row in part).encode())
-    counts = {"applied": 0, "duplicate": 0}
-    with progress("Importing", 1) as advance:
-        for place, part in enumerate(results.parts(advance)):
-            body = {"id": digest.hexdigest(), "part": place, "rows": [row.model_dump() for row in part]}
-            status = remote.call("POST", f"{path_of(experiment)}/import", body)["status"]
-            counts[status] += sum(row.count for row in part)
+    digest, counts = hashlib.sha256(), {"applied": 0, "duplicate": 0}
+    sizes = []  # the decisions in each part
+    with tempfile.TemporaryFile() as checked:
+        with progress("Checking", 1) as advance:
+            for part in results.parts(advance):
+                line = ",".join(row.model_dump_json() for row in part).encode() + b"\n"
+                digest.update(line)
+                checked.write(line)
+                sizes.append(sum(row.count for row in part))
+        checked.seek(0)
+        with progress("Importing", len(sizes)) as advance:
+            for place, rows in enumerate(checked):
+                body = b'{"id":"%b","part":%d,"rows":[%b]}' % (digest.hexdigest().encode(), place, rows)
+                counts[remote.send("POST", f"{path_of(experiment)}/import", content=body).json()["status"]] += sizes[
+                    place
+                ]
+                advance()
     if not any(counts.values()):
         raise InputError(f"{file} has no results.")
     if results.ignored_context:
