@@ -12,7 +12,7 @@ demo: .venv/service redis
 	$(BIN)/optimist demo $(ARGS)
 
 test: .venv/dev redis
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

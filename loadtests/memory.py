@@ -29,6 +29,7 @@ def freed_by_deleting(redis: RedisServer, name: str) -> int:
         redis.call('DEL', unpack(KEYS))
         return before - used()
     """
+    redis.client.config_set("lazyfree-lazy-user-del", "no")  # Valkey would free them later
     return redis.client.eval(script, len(keys), *keys)
 
 
