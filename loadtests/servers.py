@@ -1,6 +1,7 @@
 """Starts real servers on loopback, and stops them again."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -19,8 +20,11 @@ ROOT = Path(__file__).parent.parent
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the range of outgoing connections, which could take it before a server starts, or while it restarts."""
+    while True:
+        port = 10_000 + secrets.randbelow(22_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def redis_program() -> str:

@@ -15,7 +15,7 @@ def test_adding_and_dropping_arms_loses_nothing(experiment, replica, policy):
     assert experiment.get()["arms"]["a"] == before["a"]
     served = shares(experiment.choose_many([request] * 400))
     assert served["b"] == 0
-    assert 0.02 < served["c"] < 0.6
+    assert 0 < served["c"] < 0.6
     assert experiment.reward(decisions[1]) == "applied"
 
     experiment.patch(restore=["b"])

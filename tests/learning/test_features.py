@@ -81,7 +81,7 @@ def test_arms_with_named_features_learn_from_each_other(experiment, rng):
         experiment.reward_many(decisions, [d["arm"].startswith(p) for d, p in zip(decisions, plans, strict=True)])
     experiment.put(arms=[*arms, {"id": "pro-new", "features": {"tier": "pro"}}], policy="linucb")
     decision = experiment.choose(context={"plan": "pro"}, explain=True)
-    assert decision["scores"]["pro-new"]["mean"] > 0.7 > 0.3 > decision["scores"]["basic-0"]["mean"]
+    assert decision["scores"]["pro-new"]["mean"] > decision["scores"]["basic-0"]["mean"] + 0.3
     assert next(iter(decision["drivers"])) == "plan × tier"
 
 

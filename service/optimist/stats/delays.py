@@ -11,6 +11,9 @@ from optimist.stored import Stored
 
 EDGES = np.concatenate([[0], 1e-3 * 2 ** (np.arange(78) / 2)])  # seconds: from a millisecond to over ten years
 
+# Delays shorter than this are the network's jitter, and correcting for them would only add noise.
+PROMPT_S = 0.5
+
 
 class Delays(Stored):
     STORED = ("_counts", "_longest", "_ages", "_arrived")
@@ -19,7 +22,7 @@ class Delays(Stored):
         self._counts: Floats = np.zeros(len(EDGES) - 1)
         self._longest = 1e-6
         self._ages: Floats = np.zeros(1)
-        self._arrived: Floats = np.ones(1)  # until a first reward, silence is taken at its word
+        self._arrived: Floats = np.ones(1)  # until rewards come late, silence is taken at its word
 
     def add(self, delays: Floats, weights: Floats) -> None:
         np.add.at(self._counts, EDGES[1:-1].searchsorted(delays), weights)
@@ -31,7 +34,7 @@ class Delays(Stored):
     def fit(self, ages: Floats, sizes: Floats) -> None:
         """Refresh the estimate, given the age and size of every cohort of decisions."""
         rewards = self._counts.sum()
-        if rewards > 1e-9:
+        if rewards > 1e-9 and self._longest > PROMPT_S:
             # Nothing is known of delays longer than any seen, so the last band ends there.
             self._ages = edges = np.append(EDGES[:-1][EDGES[:-1] < self._longest], self._longest)
             exposed = sizes @ np.clip((ages[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
