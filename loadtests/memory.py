@@ -22,7 +22,10 @@ def freed_by_deleting(redis: RedisServer, name: str) -> int:
     """
     keys = [key for key in redis.client.keys(f"optimist:{{{name}}}:*") if not key.endswith((b":snapshot", b":meta"))]
     script = """
-        local function used() return redis.call('INFO', 'memory'):match('used_memory:(%d+)') end
+        local function used()
+          collectgarbage() -- newer servers count Lua's memory, and would add any that is freed meanwhile
+          return redis.call('INFO', 'memory'):match('used_memory:(%d+)')
+        end
         used() -- a command's first call allocates its latency histogram
         redis.call('DEL', KEYS[1] .. ':none')
         local before = used()
