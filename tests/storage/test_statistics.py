@@ -86,6 +86,16 @@ def test_an_open_decision_costs_at_most_32_bytes_and_8_a_feature(experiment, red
     assert 8 * features < freed_by_deleting(redis, experiment.name) / decisions <= 32 + 8 * features
 
 
+@pytest.mark.parametrize("features", [3, 40, 300])
+def test_a_reward_finds_its_features_wherever_the_log_cut_them(experiment, features):
+    rng = np.random.default_rng(5)
+    contexts, rewards = rng.normal(size=(400, features)), rng.random(400)
+    decisions = experiment.put(arms=["a", "b"], policy=TEXTBOOK_LINUCB).choose_many(with_contexts(contexts))
+    order = rng.permutation(400)
+    experiment.reward_many([decisions[n] for n in order], rewards[order].tolist())
+    assert_arms_fit(experiment.get("/model"), decisions, contexts, rewards)
+
+
 def test_finished_work_leaves_redis_though_the_experiment_is_idle(experiment, redis, replica):
     experiment.put(arms=["a", "b"], policy=TEXTBOOK_LINUCB, reward={"window_s": 2})
     experiment.on(replica).get()

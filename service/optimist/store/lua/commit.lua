@@ -56,7 +56,7 @@ if has_events then
   parts[1] = struct.pack('<c1I4I4', 'E', size, #records)
   for _, record in ipairs(records) do parts[#parts + 1] = record end
   local frame = table.concat(parts)
-  append(at, frame)
+  append(at, frame, size > HEADER and struct.unpack('<I2', frame, HEADER + 1))
   marks:flush(at)
   units:flush(at)
   local frames = lacking[3]

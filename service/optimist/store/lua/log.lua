@@ -1,42 +1,56 @@
 -- Lua hashes every string that it makes, so long ones are copied as little as they can be.
 --
--- The log is a stream of frames, each named by its time. A frame is cut into pages `<time>-0`, `<time>-1`, …
--- which just fill a 4 KiB allocation: no memory is lost to rounding, and one record is cheap to read.
-local PAGE = 4048
+-- The log is a stream of frames, each named by its time. A frame is cut into pages, named `<time>-<offset>`,
+-- so that one record is cheap to read.
+local SMALLEST_PAGE, LARGEST_PAGE, PAGE_RECORDS = 4096, 65536, 32
+local PAGE_OVERHEAD = 48 -- what the stream adds to a page within its allocation
 local TAIL_PAGES = 128
 
 local function next_time(meta) return math.max(now, meta.head + 1) end
 
-local function append(at, frame)
-  local id = int(at)
-  for page = 0, math.ceil(#frame / PAGE) - 1 do
-    redis.call('XADD', LOG, id .. '-' .. int(page), 'p', frame:sub(page * PAGE + 1, (page + 1) * PAGE))
+-- The largest allocation of at most that many bytes. jemalloc has four sizes for each doubling.
+local function allocation(bytes)
+  local _, exponent = math.frexp(bytes)
+  return bytes - bytes % 2 ^ (exponent - 3)
+end
+
+-- Pages just fill an allocation, so little is lost to rounding, and grow with the records, which share their cost.
+local function append(at, frame, record_size)
+  local id, offset = int(at), 0
+  local most = math.min(PAGE_RECORDS * (record_size or 0), LARGEST_PAGE)
+  while offset < #frame do
+    local size = allocation(math.max(math.min(#frame - offset + PAGE_OVERHEAD, most), SMALLEST_PAGE)) - PAGE_OVERHEAD
+    redis.call('XADD', LOG, id .. '-' .. int(offset), 'p', frame:sub(offset + 1, offset + size))
+    offset = offset + size
   end
   redis.call('HSET', META, 'head', id)
   redis.call('HINCRBY', META, 'logged_bytes', #frame)
 end
 
-local pages = {}
+local pages_read = {}
 
-local function read_page(at, number)
-  local known = pages[at] or {}
-  pages[at] = known
-  if known[number] == nil then
-    local id = int(at) .. '-' .. int(number)
-    local entry = redis.call('XRANGE', LOG, id, id)[1]
-    known[number] = entry and entry[2][2] or false
+-- The page that holds that byte of a frame, and where in the frame it starts.
+local function read_page(at, offset)
+  local known = pages_read[at] or {}
+  pages_read[at] = known
+  for start, page in pairs(known) do
+    if start <= offset and offset < start + #page then return page, start end
   end
-  return known[number]
+  local entry = redis.call('XREVRANGE', LOG, int(at) .. '-' .. int(offset), int(at), 'COUNT', 1)[1]
+  if not entry then return nil end
+  local page, start = entry[2][2], tonumber(entry[1]:match('%d+$'))
+  known[start] = page
+  return offset < start + #page and page or nil, start
 end
 
 -- `size` bytes from `offset` in the frame at `at`, or nil if the log does not have them.
 local function read_bytes(at, offset, size)
-  local start = offset % PAGE
-  local page = read_page(at, (offset - start) / PAGE)
+  local page, start = read_page(at, offset)
   if not page then return nil end
-  if start + size <= PAGE then return page:sub(start + 1, start + size) end
-  local rest = read_bytes(at, offset - start + PAGE, start + size - PAGE)
-  return rest and page:sub(start + 1) .. rest
+  local bytes = page:sub(offset - start + 1, offset - start + size)
+  if #bytes == size then return bytes end
+  local rest = read_bytes(at, offset + #bytes, size - #bytes)
+  return rest and bytes .. rest
 end
 
 -- Whether the log goes on from `position`. It does not if that frame was trimmed, or lost in a failover.
@@ -56,8 +70,8 @@ local function frames_after(position, most)
   end
   local frames = {}
   for _, entry in ipairs(entries) do
-    local at, page = entry[1]:match('(%d+)-(%d+)')
-    if page == '0' then frames[#frames + 1] = { tonumber(at), {} } end
+    local at, offset = entry[1]:match('(%d+)-(%d+)')
+    if offset == '0' then frames[#frames + 1] = { tonumber(at), {} } end
     table.insert(frames[#frames][2], entry[2][2])
   end
   for _, frame in ipairs(frames) do frame[2] = table.concat(frame[2]) end
