@@ -5,6 +5,10 @@ import socketserver
 import threading
 from contextlib import suppress
 
+from optimist.store.scripts import assembled
+
+_COMMIT = [text.encode() for text in assembled("commit")]  # a script is called by its source or by its digest
+
 
 class LossyProxy(socketserver.ThreadingTCPServer):
     """After `lose(n)`, the next n commits reach Redis, and their connections are cut in place of the reply."""
@@ -33,8 +37,7 @@ class LossyProxy(socketserver.ThreadingTCPServer):
 
     def should_lose(self, request: bytes, reply: bytes) -> bool:
         with self._lock:
-            # Only the commit script is given the reward rules.
-            if not self._to_lose or b"\xa7combine" not in request or reply.startswith(b"-"):
+            if not self._to_lose or not any(sign in request for sign in _COMMIT) or reply.startswith(b"-"):
                 return False
             self._to_lose -= 1
             self.lost += 1

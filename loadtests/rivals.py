@@ -30,7 +30,7 @@ def beta_thompson(tests: list[list[float]], decisions: int, *, window: int = 0, 
 def _visitors(problem: Problem, decisions: int, seed: int):
     for start in range(0, decisions, VISITORS_AT_ONCE):
         batch = problem.visitors(start, min(VISITORS_AT_ONCE, decisions - start), seed)
-        yield from zip((request.context for request in batch.requests), batch.means, batch.rewards, strict=True)
+        yield from zip((request.get("context") for request in batch.requests), batch.means, batch.rewards, strict=True)
 
 
 def mabwiser(problem: Problem, decisions: int, seed: int) -> float:

@@ -84,6 +84,11 @@ class UnavailableError(OptimistError):
     status, code = 503, "unavailable"
 
 
+class RefusedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("Redis refused the command. The service's log says why.")
+
+
 class UnreadableError(OptimistError):
     """An experiment's stored data is damaged, or is in a format that this release does not know."""
 

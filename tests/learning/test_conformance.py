@@ -36,6 +36,10 @@ def a_request(problem):
     return problem.visitors(0, 1, seed=9).requests[0]
 
 
+def names_in(experiment, problem):
+    return experiment.asks([a_request(problem)])[0].menu.ids
+
+
 def test_it_beats_an_even_split_unless_it_is_one(policy, problem):
     tuned = {"name": "explore_commit", "horizon": 1500} if policy == "explore_commit" else policy
     regret, even = (
@@ -48,8 +52,7 @@ def test_it_beats_an_even_split_unless_it_is_one(policy, problem):
 @pytest.mark.parametrize("decisions", [1, 40])
 def test_its_probabilities_are_the_true_ones(policy, problem, decisions):
     experiment = trained(policy, problem, decisions, holdout=0.2)
-    (ask,) = experiment.asks([a_request(problem)])
-    ask.eligible = np.array([True, False, True])
+    (ask,) = experiment.asks([a_request(problem) | {"eligible": names_in(experiment, problem)[::2]}])
     picks = [experiment.decide(100, [ask])[0] for _ in range(500)]
     assert {pick.arm for pick in picks} == {0, 2}
     for arm in (0, 2):
@@ -60,9 +63,7 @@ def test_its_probabilities_are_the_true_ones(policy, problem, decisions):
 
 def test_each_request_in_a_batch_keeps_to_its_own_arms(policy, problem):
     experiment = trained(policy, problem, 300)
-    asks = experiment.asks([a_request(problem)] * 90)
-    for number, ask in enumerate(asks):
-        ask.eligible = np.arange(3) == number % 3
+    asks = experiment.asks([a_request(problem) | {"eligible": [arm]} for arm in names_in(experiment, problem) * 30])
     picks = experiment.decide(400, asks)
     assert [(pick.arm, pick.probability) for pick in picks] == [(number % 3, 1) for number in range(90)]
 
@@ -75,7 +76,7 @@ def test_deciding_changes_nothing_and_a_snapshot_decides_alike(policy, problem, 
     stored = snapshot.pack(experiment.model, None)
     twin = LocalExperiment(experiment.model.definition.config, np.random.default_rng(0))
     twin.model, _ = snapshot.unpack("twin", stored)
-    requests = [a_request(problem).model_copy(update={"explain": number == 0}) for number in range(150)]
+    requests = [a_request(problem) | {"explain": number == 0} for number in range(150)]
     picks = experiment.decide(300, experiment.asks(requests))
     assert snapshot.pack(experiment.model, None) == stored
     assert twin.decide(300, twin.asks(requests)) == picks

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optimist.experiment.ask import Ask, ask_for, awaits_shape, shaped_by
+from optimist.experiment.ask import ask_for, shaped_by
 from optimist.experiment.config import Config
-from optimist.experiment.decide import Decider, Pick
+from optimist.experiment.decide import Decider
 from optimist.experiment.definition import Definition
+from optimist.experiment.menu import Ask
 from optimist.experiment.model import Model
+from optimist.experiment.picks import Pick
 from optimist.schema.requests import ChooseRequest
 from optimist.stats.events import Decisions, Rewards
 
@@ -21,13 +23,13 @@ class LocalExperiment:
         self._rng = rng
 
     def asks(self, requests: Sequence[ChooseRequest]) -> list[Ask]:
-        if awaits_shape(self.model) and (shaped := shaped_by(self.model.definition, requests[0])):
+        if shaped := shaped_by(self.model, requests[0]):
             self.model.define(0.0, shaped)
         return [ask_for(self.model, request) for request in requests]
 
     def decide(self, now: float, asks: list[Ask]) -> list[Pick]:
         """Nothing counts until it is recorded."""
-        return Decider(self.model, now, self._rng).decide(asks)
+        return Decider(self.model, now, self._rng).decide(asks).rows()
 
     def record(self, now: float, picks: Sequence[Pick]) -> None:
         """Each call needs a later time than the last."""

@@ -29,7 +29,7 @@ class Problem(Protocol):
 
 
 def request_with(context: Features | None = None, actions: list[Action] | None = None) -> ChooseRequest:
-    return PLAIN.model_copy(update={"context": context, "actions": actions})
+    return PLAIN | {"context": context, "actions": actions}
 
 
 @dataclass(frozen=True)

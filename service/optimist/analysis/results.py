@@ -7,7 +7,7 @@ from pathlib import Path
 
 from optimist.analysis.logs import COLUMNS, ArmNames, Progress, Row, number_in, read_rows
 from optimist.errors import InputError, OptimistError
-from optimist.experiment.ask import awaits_shape, shaped_by
+from optimist.experiment.ask import shaped_by
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.experiment.past import PastRow, checked_row
@@ -26,7 +26,7 @@ class Results:
         self._arms = ArmNames(definition.slots)
         shape, takes_features = definition.shape, definition.config.policy.takes_features
         self._uses_context = bool(shape.context) if shape else takes_features != "never" and not has_decisions
-        self._may_shape = awaits_shape(self._model) and not has_decisions
+        self._may_shape = not has_decisions
         self.ignored_context = False
 
     def parts(self, progress: Progress) -> Iterator[list[PastRow]]:
@@ -53,7 +53,7 @@ class Results:
     def _checked(self, where: str, arm: str, reward: float | None, count: int, context: object) -> tuple[PastRow, int]:
         try:
             row = parsed(PastRow, {"arm": arm, "reward": reward, "count": count, "context": context})
-            if self._may_shape and (shaped := shaped_by(self._model.definition, row.as_request())):
+            if self._may_shape and (shaped := shaped_by(self._model, row.as_request())):
                 self._model = Model(shaped)
             self._may_shape = False
             return row, len(checked_row(self._model, row)[1])
@@ -72,7 +72,7 @@ class Results:
 
     def _outcomes(self, fields: Row, where: str) -> list[tuple[float | None, int]]:
         """Each reward in a row, or None for silence, with the number of decisions that had it."""
-        spec = self._model.definition.config.reward
+        spec = self._model.config.reward
         if "revenue" in fields and "reward" not in fields and "reward_sum" not in fields:
             if spec.bounds[1] <= 1:
                 raise InputError(

@@ -12,8 +12,8 @@ from optimist.analysis.local import LocalExperiment
 from optimist.analysis.problems import Problem, Visitors
 from optimist.arrays import Floats, Ints
 from optimist.experiment.config import Config
-from optimist.experiment.decide import Pick
 from optimist.experiment.model import Model
+from optimist.experiment.picks import Pick
 from optimist.schema.problems import parsed
 
 VISITORS_AT_ONCE = 2_000

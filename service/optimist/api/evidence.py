@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from optimist.api.dependencies import NameInPath, TheEngine
 from optimist.api.documentation import failures
-from optimist.engine import admin, importing
+from optimist.engine import importing
 from optimist.engine.journal import Entry, read_log
 from optimist.experiment.past import Import
 from optimist.reports.report import Report, report_on
@@ -28,12 +28,12 @@ class JsonLines(StreamingResponse):
 async def get_report(name: NameInPath, engine: TheEngine) -> Report:
     """Intervals, a winner and the lift, over the experiment's whole life. Look as often as you like."""
     outcomes = (await engine.store.usage(name)).outcomes
-    return await admin.view(engine, name, lambda _, model: report_on(model, engine.now(name), outcomes))
+    return report_on((await engine.current(name)).model, engine.now(name), outcomes)
 
 
 @router.get("/trend")
 async def get_trend(name: NameInPath, engine: TheEngine) -> Trend:
-    return await admin.view(engine, name, Trend.of)
+    return Trend.of((await engine.current(name)).model)
 
 
 @router.get("/log", responses={200: {"content": {JsonLines.media_type: {}}}, **failures(410)})

@@ -5,7 +5,8 @@ from pydantic import BaseModel, Field
 
 from optimist.api.dependencies import NameInPath, TheEngine, Version
 from optimist.api.documentation import failures
-from optimist.engine import admin
+from optimist.engine import admin, erasure
+from optimist.errors import UnknownExperimentError, UnreadableError
 from optimist.experiment.config import Config
 from optimist.experiment.control import Change
 from optimist.experiment.ridges import LinearStatistics
@@ -27,11 +28,13 @@ class Listing(BaseModel):
 @router.get("")
 async def list_experiments(engine: TheEngine) -> Listing:
     listing = Listing()
-    async for name, summary in admin.view_all(engine, Summary.of):
-        if isinstance(summary, Summary):
-            listing.experiments.append(summary)
-        else:
-            listing.unreadable[name] = str(summary)
+    for name in await engine.store.registry.names():
+        try:
+            listing.experiments.append(Summary.of(name, (await engine.current(name)).model))
+        except UnknownExperimentError:
+            continue
+        except UnreadableError as error:
+            listing.unreadable[name] = str(error)
     return listing
 
 
@@ -73,7 +76,7 @@ async def reset_experiment(name: NameInPath, version: Version, engine: TheEngine
 @router.get("/{name}", responses=failures(404))
 async def get_experiment(name: NameInPath, engine: TheEngine, response: Response) -> Summary:
     """Reflects every write that any replica has acknowledged."""
-    summary = await admin.view(engine, name, Summary.of)
+    summary = Summary.of(name, (await engine.current(name)).model)
     response.headers["etag"] = f'"{summary.version}"'
     response.headers["cache-control"] = "no-store"
     return summary
@@ -88,16 +91,16 @@ async def delete_experiment(name: NameInPath, engine: TheEngine) -> None:
 @router.get("/{name}/model", response_model_exclude_none=True, responses=failures(404, 409))
 async def get_model(name: NameInPath, engine: TheEngine) -> LinearStatistics:
     """A linear experiment's Σ, its inverse, b and θ̂."""
-    return await admin.view(engine, name, LinearStatistics.of)
+    return LinearStatistics.of(name, (await engine.current(name)).model)
 
 
 @units.delete("/units/{unit:path}")
 async def erase_unit(unit: str, engine: TheEngine) -> Erased:
     """Forgets a unit's arm and decision in every experiment. The totals, which name no one, stay."""
-    return Erased(experiments=await admin.erase_everywhere(engine, unit))
+    return Erased(experiments=await erasure.erase_everywhere(engine, unit))
 
 
 @units.delete("/experiments/{name}/units/{unit:path}")
 async def erase_unit_in_experiment(name: NameInPath, unit: str, engine: TheEngine) -> Erased:
     """The same, in one experiment."""
-    return Erased(experiments=[name] * await admin.erase(engine, name, unit))
+    return Erased(experiments=[name] * await erasure.erase(engine, name, unit))

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -21,8 +23,8 @@ from optimist.vitals import Vitals
 
 logger = logging.getLogger(__name__)
 
-Call = tuple[HotRoute, str, float]  # with its path, and when it arrived
 Response = tuple[int, bytes]  # a status and JSON
+Call = tuple[HotRoute, str, float, Callable[[Response], None]]  # with its path, its arrival, and where to respond
 
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
 _JSON = (b"content-type", b"application/json")
@@ -49,13 +51,13 @@ class Front:
             await self._pass_on(scope, receive, send)
             self._vitals.latency["other"].observe(perf_counter() - arrived)
             return
+        responses: asyncio.Queue[Response] = asyncio.Queue()
+        call = route, scope["path"], arrived, responses.put_nowait
         try:
-            body = await self._admit(scope, receive, Need.APP)
+            self.begin(call, await self._admit(scope, receive, Need.APP))
         except OptimistError as error:
-            result = _settled(error)
-        else:
-            await asyncio.wait([result := self.begin(route, scope["path"], body)])
-        await _respond(send, self.finish((route, scope["path"], arrived), result))
+            self._finish(call, error)
+        await _respond(send, await responses.get())
 
     def admits(self, headers: Headers) -> bool:
         """Whether a request with these headers may use the hot routes."""
@@ -65,30 +67,32 @@ class Front:
             return False
         return True
 
-    def begin(self, route: HotRoute, path: str, body: bytes) -> asyncio.Future[Any]:
-        """Start on an admitted request. Its result is an answer or an `OptimistError`, and is never raised."""
+    def begin(self, call: Call, body: bytes) -> None:
+        """Start on an admitted request. Whatever comes of it is sent as a response, and never raised."""
+        route, path, _, _ = call
         try:
-            return route.start(self.engine, path, body)
+            route.start(self.engine, path, body, partial(self._finish, call))
         except ValidationError as error:
-            refusal: OptimistError = invalid(error.errors(include_url=False, include_input=False))
+            self._finish(call, invalid(error.errors(include_url=False, include_input=False)))
         except OptimistError as error:
-            refusal = error
+            self._finish(call, error)
         except Exception:
             logger.exception("A request to %s failed.", route.name)
-            refusal = InternalError()
-        return _settled(refusal)
+            self._finish(call, InternalError())
 
-    def finish(self, call: Call, done: asyncio.Future[Any]) -> Response:
-        route, path, arrived = call
+    def _finish(self, call: Call, result: Any) -> None:
+        route, path, arrived, send = call
         try:
-            status, content = route.present(path, done.result())
+            status, content = route.present(path, result)
+            body = orjson.dumps(content)
         except Exception:
             logger.exception("A request to %s failed.", route.name)
             status, content = route.present(path, InternalError())
+            body = orjson.dumps(content)
         if status != 200:
             self._count(route.name, status)
         self._vitals.latency[route.name].observe(perf_counter() - arrived)
-        return status, orjson.dumps(content)
+        send((status, body))
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def replay() -> Message:
@@ -125,12 +129,6 @@ class Front:
     def _count(self, route: str, status: int) -> None:
         if counter := self._vitals.errors.get((route, status)):
             counter.add()
-
-
-def _settled(error: OptimistError) -> asyncio.Future[Any]:
-    future: asyncio.Future[Any] = asyncio.Future()
-    future.set_result(error)
-    return future
 
 
 def extra_headers(status: int) -> list[tuple[bytes, bytes]]:

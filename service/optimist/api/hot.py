@@ -1,34 +1,38 @@
 """The routes in the path of every page view. `front.py` serves them, and FastAPI documents them."""
 
-import asyncio
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
 from optimist.api import ofrep
 from optimist.api.route import Handler, HotRoute
 from optimist.engine.engine import Engine
+from optimist.engine.task import Deliver
 from optimist.errors import InvalidRequestError, OptimistError
 from optimist.schema.answers import Decision, Outcome, Results
-from optimist.schema.fields import Strict
 from optimist.schema.problems import parsed
-from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest
+from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest, Unusable
 
 
-def _batched(handler: Handler, item: type[BaseModel]) -> Handler:
-    async def handle(engine: Engine, batch: BatchRequest[Strict]) -> Results[Any]:
-        pending = [handler(engine, request) if isinstance(request, item) else None for request in batch.requests]
-        results = [
-            await answer if answer else _why_invalid(item, request)
-            for answer, request in zip(pending, batch.requests, strict=True)
-        ]
-        return {"results": [result.body() if isinstance(result, OptimistError) else result for result in results]}
+def _batched(handle_all: Handler, item: Any) -> Handler:
+    def handle(engine: Engine, batch: Any, deliver: Deliver) -> None:
+        requests = batch.requests
+        valid = [request for request in requests if type(request) is not Unusable]
 
-    return lambda engine, batch: asyncio.ensure_future(handle(engine, batch))
+        def answer(results: list[Any]) -> None:
+            if len(valid) < len(requests):
+                rest = iter(results)
+                results = [
+                    _why_invalid(item, each.content) if type(each) is Unusable else next(rest) for each in requests
+                ]
+            deliver({"results": [result if type(result) is dict else result.body() for result in results]})
+
+        handle_all(engine, valid, answer)
+
+    return handle
 
 
-def _why_invalid(model: type[BaseModel], request: Any) -> OptimistError:
+def _why_invalid(model: Any, request: Any) -> OptimistError:
     try:
         parsed(model, request)
     except OptimistError as error:
@@ -36,24 +40,26 @@ def _why_invalid(model: type[BaseModel], request: Any) -> OptimistError:
     return InvalidRequestError("body: a key appears twice in this request.")
 
 
-def _with_batch(route: HotRoute) -> dict[str, HotRoute]:
+def _with_batch(route: HotRoute, handle_all: Handler) -> dict[str, HotRoute]:
     generic: Any = BatchRequest, Results
     batch = HotRoute(
         f"{route.name}_batch",
         f"{route.summary}, many at once",
         generic[0][route.request],
         generic[1][route.answer],
-        _batched(route.handler, route.request),
+        _batched(handle_all, route.request),
     )
     return {f"/{route.name}": route, f"/{route.name}/batch": batch}
 
 
+_CHOOSE = HotRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))
+_REWARD = HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.report, (404, 410, 429))
+_EXPOSE = HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.report, (404, 410, 429))
+
 ROUTES = {
-    **_with_batch(HotRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))),
-    **_with_batch(HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.report, (404, 410, 429))),
-    **_with_batch(
-        HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.report, (404, 410, 429))
-    ),
+    **_with_batch(_CHOOSE, Engine.choose_all),
+    **_with_batch(_REWARD, Engine.report_all),
+    **_with_batch(_EXPOSE, Engine.report_all),
     ofrep.PATH: ofrep.BULK,
 }
 

@@ -14,6 +14,7 @@ from optimist.experiment.model import Model
 from optimist.experiment.regret import regret_of
 from optimist.reports import health
 from optimist.reports.report import lift_of
+from optimist.store.fitness import memory
 from optimist.vitals import Histogram, Vitals
 
 _FAMILIES = {
@@ -63,10 +64,10 @@ class Scrape:
         scrape = cls()
         scrape._add_vitals(vitals)
         try:
-            for node, (used, limit) in (await engine.store.memory()).items():
+            for node, (used, limit) in (await memory(engine.store.link)).items():
                 scrape._add("redis_used_bytes", used, node=node)
                 scrape._add("redis_limit_bytes", limit, node=node)
-            for name in await engine.store.names():
+            for name in await engine.store.registry.names():
                 with suppress(UnknownExperimentError):
                     await scrape._add_experiment(engine, name)
             scrape._add("redis_up", 1)
@@ -80,19 +81,19 @@ class Scrape:
     async def _add_experiment(self, engine: Engine, name: str) -> None:
         try:
             usage = await engine.store.usage(name)
-            async with engine.current(name) as state:
-                self._add_model(name, state.model, engine.now(name))
-                self._add_report(name, state.model, engine.now(name), usage.outcomes)
+            model = (await engine.current(name)).model
         except UnreadableError:
             self._add("experiment_readable", 0, experiment=name)
             return
+        self._add_model(name, model, engine.now(name))
+        self._add_report(name, model, engine.now(name), usage.outcomes)
         self._add("experiment_readable", 1, experiment=name)
         self._add("stored_bytes", usage.bytes_held, experiment=name)
         for outcome, count in usage.outcomes.items():
             self._add("reward_outcomes", count, experiment=name, outcome=outcome)
 
     def _add_model(self, name: str, model: Model, now: float) -> None:
-        tally, config = model.tally, model.definition.config
+        tally, config = model.tally, model.config
         bonuses = None if model.space else config.policy.bonuses(model.evidence, now)
         columns = {
             "decisions": tally.decisions,

@@ -12,6 +12,7 @@ from optimist.api.dependencies import TheEngine
 from optimist.api.documentation import failures
 from optimist.api.metrics import Scrape
 from optimist.errors import UnavailableError
+from optimist.store.fitness import check_writable
 from optimist.vitals import Vitals
 
 probes = APIRouter(tags=["Monitoring"])
@@ -29,7 +30,7 @@ async def healthz() -> Health:
 
 @probes.get("/readyz", summary="Can it record decisions?", responses={503: failures()[503]})
 async def readyz(engine: TheEngine) -> Health:
-    await engine.store.check_writable()
+    await check_writable(engine.store.link)
     return Health()
 
 

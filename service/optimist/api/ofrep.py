@@ -10,11 +10,12 @@ from optimist import limits
 from optimist.api.documentation import failures
 from optimist.api.route import HotRoute
 from optimist.engine.engine import Engine
+from optimist.engine.task import Deliver
 from optimist.errors import InvalidRequestError, OptimistError, UnknownExperimentError
 from optimist.schema.answers import Decision, Problem, Reason
 from optimist.schema.fields import EXAMPLE_ID, examples
-from optimist.schema.problems import invalid
-from optimist.schema.requests import FlagRequest
+from optimist.schema.problems import adapter, invalid
+from optimist.schema.requests import ChooseRequest, FlagRequest
 
 PATH = "/ofrep/v1/evaluate/flags"
 PREFIX = PATH + "/"
@@ -80,15 +81,13 @@ def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagReques
     usable = [item for item in evaluation.context.items() if _is_feature(*item)]
     features = dict(usable[: limits.NAMED_FEATURES])
     try:
-        request: FlagRequest = FlagRequest.__pydantic_validator__.validate_python(
-            {"experiment": key, "unit": unit, "context": features, "defer": defer}
+        return adapter(FlagRequest).validator.validate_python(  # type: ignore[no-any-return]
+            {"experiment": key, "unit": unit, "context": features, "defer": defer, "is_flag": True}
         )
     except ValidationError as error:
         problems = error.errors()
-        raise (
-            UnknownExperimentError(key[:128]) if problems[0]["loc"] == ("experiment",) else invalid(problems)
-        ) from None
-    return request
+        is_name = problems[0]["loc"] == ("experiment",)
+        raise UnknownExperimentError(key[:128]) if is_name else invalid(problems) from None
 
 
 def _flag(key: str, result: Decision | OptimistError) -> Flag | FlagFailure:
@@ -139,26 +138,28 @@ class _Bulk(HotRoute):
 
 
 class _Single(_Bulk):
-    def start(self, engine: Engine, path: str, body: bytes) -> asyncio.Future[Any]:
-        evaluation = EvaluationRequest.__pydantic_validator__.validate_json(body)
-        return self.handler(engine, _request(path.removeprefix(PREFIX), evaluation, defer=False))
+    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
+        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), defer=False), deliver)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
         return _status(result), _flag(path.removeprefix(PREFIX), result)
 
 
-def _prefetch(engine: Engine, evaluation: EvaluationRequest) -> asyncio.Future[Any]:
+def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -> None:
     """A client fetches every flag, whether it shows it or not, so these decisions count only once exposed."""
     template = _request("all", evaluation, defer=True)
 
-    async def evaluate() -> Flags:
-        pending = {
-            name: engine.choose(template.model_copy(update={"experiment": name})) for name in await engine.names()
-        }
-        results = {name: await result for name, result in pending.items()}
-        return {"flags": [_flag(n, r) for n, r in results.items() if not isinstance(r, UnknownExperimentError)]}
+    def evaluate(listing: asyncio.Future[list[str]]) -> None:
+        names = listing.result()
+        requests: list[ChooseRequest] = [template | {"experiment": name} for name in names]
+        engine.choose_all(requests, lambda results: deliver(_flags(names, results)))
 
-    return asyncio.ensure_future(evaluate())
+    asyncio.ensure_future(engine.names()).add_done_callback(evaluate)
+
+
+def _flags(names: list[str], results: list[Decision | OptimistError]) -> Flags:
+    named = zip(names, results, strict=True)
+    return {"flags": [_flag(name, result) for name, result in named if not isinstance(result, UnknownExperimentError)]}
 
 
 SINGLE = _Single("ofrep", "Evaluate an experiment as an OpenFeature flag", EvaluationRequest, Flag, Engine.choose)

@@ -1,31 +1,35 @@
 """A route that is served without FastAPI, whose machinery costs more than a whole decision."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-
-from pydantic import BaseModel
 
 from optimist.api.documentation import failures
 from optimist.engine.engine import Engine
+from optimist.engine.task import Deliver
 from optimist.errors import OptimistError
+from optimist.schema.problems import adapter
 
-# The future's result is an answer or an `OptimistError`.
-Handler = Callable[[Engine, Any], asyncio.Future[Any]]
+# Takes a request, and in time delivers an answer or an `OptimistError`.
+Handler = Callable[[Engine, Any, Deliver], None]
 
 
 @dataclass(frozen=True)
 class HotRoute:
     name: str
     summary: str
-    request: type[BaseModel]
+    request: Any
     answer: Any
     handler: Handler
     statuses: tuple[int, ...] = ()
 
-    def start(self, engine: Engine, path: str, body: bytes) -> asyncio.Future[Any]:
-        return self.handler(engine, self.request.__pydantic_validator__.validate_json(body))
+    @cached_property
+    def parse(self) -> Callable[[bytes], Any]:
+        return adapter(self.request).validator.validate_json
+
+    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
+        self.handler(engine, self.parse(body), deliver)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
         """The status and the JSON for a result."""

@@ -1,17 +1,16 @@
 """Lets the commonest requests skip ASGI, whose task and messages cost twice as much as a decision.
 
 A hot request that arrives whole on an idle keep-alive connection is answered here, in one write. Any other
-bytes go to uvicorn untouched, and reach the same `Front.begin` and `Front.finish` by way of ASGI.
+bytes go to uvicorn untouched, and reach the same `Front.begin` by way of ASGI.
 """
 
-import asyncio
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from optimist.api.front import Call, Front, headers_for
+from optimist.api.front import Front, Response, headers_for
 from optimist.api.hot import find_route
 from optimist.api.route import HotRoute
 
@@ -59,14 +58,14 @@ _OK = STATUS_LINE[200] + b"content-type: application/json\r\ncontent-length: %d\
 class ShortcutProtocol(HttpToolsProtocol):
     app: Front
 
-    _call: Call | None = None  # the request that is being answered here
+    _is_answering = False  # a request, here
     _backlog = b""  # what was pipelined behind it
     _mid_message = False  # uvicorn's parser has part of a request
     _was_used = False  # since the keep-alive timer was set
     _closing = False
 
     def data_received(self, data: bytes) -> None:
-        if self._call:
+        if self._is_answering:
             self._backlog += data
             self.flow.pause_reading()
             return
@@ -75,8 +74,8 @@ class ShortcutProtocol(HttpToolsProtocol):
             known = _admitted.get(head) or self._admit(data, head, body)
             if known and known.body_size == len(body):
                 route, path, _ = known
-                self._call, self._was_used = (route, path, perf_counter()), True
-                self.app.begin(route, path, body).add_done_callback(self._answer)
+                self._is_answering = self._was_used = True
+                self.app.begin((route, path, perf_counter(), self._answer), body)
                 return
         super().data_received(data)
 
@@ -94,10 +93,9 @@ class ShortcutProtocol(HttpToolsProtocol):
         known = _admitted[head] = _Head(route, path, len(body))
         return known
 
-    def _answer(self, result: "asyncio.Future[Any]") -> None:
-        assert self._call
-        status, body = self.app.finish(self._call, result)
-        self._call = None
+    def _answer(self, response: Response) -> None:
+        status, body = response
+        self._is_answering = False
         if self.transport.is_closing():
             return
         if status == 200 and not self._closing:
@@ -125,7 +123,7 @@ class ShortcutProtocol(HttpToolsProtocol):
 
     def timeout_keep_alive_handler(self) -> None:
         """Setting a timer for each request is costly, so one runs on for as long as the connection is used."""
-        if (self._was_used or self._call) and not self.transport.is_closing():
+        if (self._was_used or self._is_answering) and not self.transport.is_closing():
             self._was_used = False
             self.timeout_keep_alive_task = self.loop.call_later(
                 self.timeout_keep_alive, self.timeout_keep_alive_handler
@@ -135,5 +133,5 @@ class ShortcutProtocol(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         self._closing = True
-        if not self._call:
+        if not self._is_answering:
             super().shutdown()

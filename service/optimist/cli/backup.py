@@ -33,7 +33,7 @@ def backup(file: Path, only: Only = None, redis_url: RedisUrl = None, data_dir: 
         raise InputError(f"{file} exists, and is not an earlier backup. Choose another name, or remove it.")
 
     async def run(store: "Store") -> None:
-        names = _chosen(await store.names(), only)
+        names = _chosen(await store.registry.names(), only)
         with _replacing(file) as packed, progress("Saving", len(names)) as advance:
             saved = await back_up(store, names, packed.write, advance)
         out.print(f"Saved {saved:,} experiment{'s' * (saved != 1)} to {file}.")
@@ -58,7 +58,7 @@ def restore(
     names = _chosen(backup.names_in(file), only)
 
     async def run(store: "Store") -> None:
-        if not replace and (clashing := set(names) & set(await store.names())):
+        if not replace and (clashing := set(names) & set(await store.registry.names())):
             raise InputError(f"These exist already: {', '.join(sorted(clashing))}. Pass --replace to overwrite them.")
         with progress("Restoring", len(names)) as advance:
             await backup.restore(store, file, names, replace=replace, done=advance)

@@ -1,130 +1,89 @@
 """The decisions of one batch: made before the commit, and answered after it."""
 
-from dataclasses import dataclass
-
-from optimist.engine.keyed import Keyed
+from optimist.engine.choice import Choice, decision_of
+from optimist.engine.stock import Stock, make
 from optimist.engine.task import Result, Task
 from optimist.errors import OptimistError
-from optimist.experiment.ask import Ask, ask_for
-from optimist.experiment.decide import Decider, Pick
-from optimist.experiment.explanation import Explanation
+from optimist.experiment.ask import ask_for
+from optimist.experiment.decide import Decider
 from optimist.experiment.fallback import forced
-from optimist.experiment.stock import Stock
-from optimist.schema.answers import Decision
-from optimist.stats.events import REASON_BITS, REASONS
-from optimist.store.frames import HEADER, pack_record
-from optimist.store.ids import POSITION
+from optimist.experiment.menu import Ask
+from optimist.store.frames import HEADER
 from optimist.store.memo import Served
 from optimist.store.messages import Claim, Receipt
-from optimist.store.store import Loaded
+from optimist.store.state import State
 
-
-@dataclass(slots=True)
-class _Choice:
-    task: Task
-    ask: Ask
-    served: list[Served]  # one for each rank
-    records: bytes
-    explanation: Explanation | None = None
+# A request with no fields but these needs no `Choice`, which would cost as much as its decision.
+_SIMPLE = frozenset({"experiment", "context", "actions", "eligible"})
 
 
 class Choosing:
-    """A request under a unit or request id is scored like any other, in case that it turns out to be new."""
+    __slots__ = ("_asks", "_choices", "_served", "_simple", "_state", "_unrecorded", "claims", "records")
 
-    def __init__(self, state: Loaded, tasks: list[Task], now: float, stock: Stock) -> None:
-        self._signer, self._keyed = state.signer, Keyed(state, now)
+    def __init__(self, state: State, tasks: list[Task], now: float, stock: Stock) -> None:
+        self._state = state
         self._unrecorded: list[tuple[Task, Result]] = []
-        self._unkeyed: list[_Choice] = []
-        self._claimed: list[_Choice] = []
-
-        model, waiting, asks = state.model, [], []
-        for task in tasks:
-            request = task.request
-            try:
-                if request.force:
-                    self._unrecorded.append((task, forced(model, request)))
-                    continue
-                ask = ask_for(model, request)
-            except OptimistError as error:
-                self._unrecorded.append((task, error))
-                continue
-            choice = _Choice(task, ask, [], b"")
-            waiting.append(choice)
-            asks.append(self._keyed.keeping_arm(task, ask) if task.held else ask)
-            (self._unkeyed if request.unit is None and request.request_id is None else self._claimed).append(choice)
-
-        if picks := stock.take(model, now, asks):
-            waiting, asks = self._add_rank(waiting, asks, picks)
-        if waiting:
-            decider = Decider(model, now, stock.rng)
-            while waiting:
-                waiting, asks = self._add_rank(waiting, asks, decider.decide(asks))
-        self.records = b"".join([choice.records for choice in self._unkeyed])
-        self.claims: list[Claim] = [
-            self._keyed.claim(choice.task, choice.served, choice.records) for choice in self._claimed
-        ]
+        self._simple: list[Task] = []
+        self._asks: list[Ask] = []  # of the simple ones
+        self._served: list[Served] = []
+        self._choices: list[Choice] = []
+        self.records = b""  # of all but the claims
+        self.claims: list[Claim] = []
+        self._sort(tasks, now)
+        if self._asks or self._choices:
+            self._decide(now, stock)
 
     def settle(self, receipt: Receipt) -> list[Task]:
         """Answer the tasks, and return those that need another round."""
         for task, result in self._unrecorded:
             task.finish(result)
-        at, offset = receipt.at, HEADER.size
-        for choice in self._unkeyed:
-            choice.task.finish(self._answer(choice, choice.served, at, offset))
-            offset += len(choice.records)
-
-        again = []
-        for choice, outcome in zip(self._claimed, receipt.claims, strict=True):
-            task = choice.task
-            if isinstance(outcome, int):
-                task.finish(self._answer(choice, choice.served, at, outcome))
-            elif memo := self._keyed.reusable(task, choice.ask, len(choice.served), outcome, receipt.closed):
-                decision = self._answer(choice, memo.served, memo.at, memo.offset)
-                if memo.deferred and not task.request.defer:
-                    task.found = decision
-                    again.append(task)
-                else:
-                    task.finish(decision)
-            else:
-                task.held = outcome
-                again.append(task)
+        signer, at, offset = self._state.signer, receipt.at, HEADER.size
+        for task, ask, served in zip(self._simple, self._asks, self._served, strict=False):
+            task.finish(decision_of(signer, ask.menu, served, at, offset))
+            offset += served[3]
+        again, outcomes = [], iter(receipt.claims)
+        for choice in self._choices:
+            if choice.key is None:
+                choice.settle(receipt, offset)
+                offset += len(choice.records)
+            elif not choice.settle(receipt, next(outcomes)):
+                again.append(choice.task)
         return again
 
-    def _add_rank(self, choices: list[_Choice], asks: list[Ask], picks: list[Pick]) -> tuple[list[_Choice], list[Ask]]:
-        """Each rank is a decision of its own, among the arms that are left. Returns those that want another."""
-        waiting, next_asks = [], []
-        for choice, ask, pick in zip(choices, asks, picks, strict=True):
-            request = choice.task.request
-            record = pack_record(pick, request.defer)
-            choice.records += record
-            choice.served.append(
-                (ask.menu.ids[pick.arm], pick.probability, REASONS[pick.flags & REASON_BITS], len(record))
-            )
-            if pick.explanation:
-                choice.explanation = pick.explanation
-            if request.top and len(choice.served) < request.top and (rest := ask.without(pick.arm)).eligible.any():
-                waiting.append(choice)
-                next_asks.append(self._keyed.keeping_arm(choice.task, rest) if choice.task.held else rest)
-        return waiting, next_asks
+    def _sort(self, tasks: list[Task], now: float) -> None:
+        state, model = self._state, self._state.model
+        for task in tasks:
+            request = task.request
+            try:
+                if request.keys() <= _SIMPLE:
+                    self._asks.append(ask_for(model, request))
+                    self._simple.append(task)
+                elif request.get("force"):
+                    self._unrecorded.append((task, forced(model, request)))
+                else:
+                    self._choices.append(Choice(state, task, ask_for(model, request), now))
+            except OptimistError as error:
+                self._unrecorded.append((task, error))
 
-    def _answer(self, choice: _Choice, served: list[Served], at: int, offset: int) -> Decision:
-        arm, probability, reason, size = served[0]
-        values, top = choice.ask.menu.values, choice.task.request.top
-        decision: Decision = {
-            "decision_id": self._signer.decision_id(POSITION.pack(at, offset, size)),
-            "arm": arm,
-            "value": values.get(arm),
-            "probability": probability,
-            "reason": reason,
-        }
-        if top:
-            decision["ranking"] = []
-            for arm, _, _, size in served[:top]:
-                decision_id = self._signer.decision_id(POSITION.pack(at, offset, size))
-                decision["ranking"].append({"arm": arm, "decision_id": decision_id, "value": values.get(arm)})
-                offset += size
-        if choice.explanation:
-            decision["scores"], drivers = choice.explanation
-            if drivers is not None and choice.served[0][0] == decision["arm"]:
-                decision["drivers"] = drivers
-        return decision
+    def _decide(self, now: float, stock: Stock) -> None:
+        state, choices, simple = self._state, self._choices, len(self._asks)
+        asks = self._asks + [choice.next_ask() for choice in choices] if choices else self._asks
+        decider = None
+        served, records, explanations = stock.take(state, now, asks) or make(decider := self._decider(now, stock), asks)
+        self._served, self.records = served, b"".join(records[:simple])
+        if not choices:
+            return
+        for row, explanation in explanations.items():
+            choices[row - simple].explanation = explanation
+        served, records = served[simple:], records[simple:]
+        while choices := [
+            choice for choice, arm, record in zip(choices, served, records, strict=True) if choice.add_rank(arm, record)
+        ]:
+            decider = decider or self._decider(now, stock)
+            served, records, _ = make(decider, [choice.next_ask() for choice in choices])
+        self.records += b"".join([choice.records for choice in self._choices if choice.key is None])
+        self.claims = [choice.claim() for choice in self._choices if choice.key is not None]
+
+    def _decider(self, now: float, stock: Stock) -> Decider:
+        self._state.settle()
+        return Decider(self._state.model, now, stock.rng)

@@ -1,38 +1,79 @@
 """One worker's way in to every experiment."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any
 
-from optimist.engine.lane import Lane
-from optimist.engine.task import Task
-from optimist.errors import OptimistError, UnavailableError, UnknownDecisionError, UnknownExperimentError
-from optimist.schema.answers import Decision, Outcome
+from optimist.engine.alarms import Alarms
+from optimist.engine.dispatcher import Dispatcher
+from optimist.engine.lane import Lane, Shared
+from optimist.engine.task import Deliver, Task, together
+from optimist.errors import UnavailableError, UnknownDecisionError
 from optimist.schema.requests import ChooseRequest, ExposeRequest
 from optimist.store.ids import experiment_of
-from optimist.store.store import Loaded, Store
+from optimist.store.state import State
+from optimist.store.store import Store
 from optimist.vitals import Vitals
 
 
 class Engine:
-    """`choose` and `report` queue a request at once, so that a caller can send many before awaiting any."""
+    """A request is queued at once. Its result, which is an answer or an `OptimistError`, is delivered later."""
 
     def __init__(self, store: Store, vitals: Vitals, deadline: float) -> None:
         """`deadline` is the seconds that a choice waits for Redis before it falls back."""
-        self.store = store
+        self.store, self._deadline = store, deadline
         self.lanes: dict[str, Lane] = {}
         self.has_loaded = False  # every experiment, at least once
-        self._vitals, self._deadline = vitals, deadline
-        self._new_future = asyncio.get_running_loop().create_future
+        # Redis has most of the deadline to answer, and a little less to start, so that it records no fallback.
+        self._shared = Shared(
+            store, vitals, Alarms(0.9 * deadline), 0.75 * deadline, Dispatcher(store).call, self.forget
+        )
 
-    def choose(self, request: ChooseRequest) -> asyncio.Future[Decision | OptimistError]:
-        task = Task(request, self._new_future(), True)
-        self._lane(request.experiment).submit(task)
-        return task.future
+    def choose(self, request: ChooseRequest, deliver: Deliver) -> None:
+        self._lane(request["experiment"]).submit([Task(request, True, deliver)])
 
-    def report(self, request: ExposeRequest) -> asyncio.Future[Outcome | OptimistError]:
+    def choose_all(self, requests: list[ChooseRequest], deliver: Callable[[list[Any]], object]) -> None:
+        tasks = iter(together(requests, True, deliver))
+        for name, run in groupby(map(itemgetter("experiment"), requests)):
+            self._lane(name).submit(list(islice(tasks, len(list(run)))))
+
+    def report(self, request: ExposeRequest, deliver: Deliver) -> None:
         """Reward or expose a decision."""
-        task = Task(request, self._new_future(), False)
+        self._report(Task(request, False, deliver))
+
+    def report_all(self, requests: list[ExposeRequest], deliver: Callable[[list[Any]], object]) -> None:
+        for task in together(requests, False, deliver):
+            self._report(task)
+
+    async def names(self) -> list[str]:
+        """Every experiment or, if Redis does not say in good time, those that this worker knows."""
+        with suppress(TimeoutError, UnavailableError):
+            return await asyncio.wait_for(self.store.registry.names(), self._deadline / 4)
+        return sorted(self.lanes)
+
+    async def current(self, name: str) -> State:
+        """An experiment with every acknowledged write. It moves on at the caller's next `await`."""
+        lane = self._lane(name)
+        try:
+            return await lane.mirror.current()
+        finally:
+            if not lane.mirror.last_known:
+                self.forget(lane)
+
+    def now(self, name: str) -> float:
+        """The time on the clock of an experiment that has just been read."""
+        return self._lane(name).mirror.redis_time()
+
+    def forget(self, lane: Lane) -> None:
+        """Drop a lane that holds no experiment, so that unknown names cost no memory."""
+        if self.lanes.get(lane.name) is lane:
+            del self.lanes[lane.name]
+
+    def _report(self, task: Task) -> None:
+        request = task.request
         try:
             name = experiment_of(request.decision_id) if request.decision_id else request.experiment
             if not name or request.experiment not in (None, name):
@@ -40,40 +81,10 @@ class Engine:
         except UnknownDecisionError as error:
             task.finish(error)
         else:
-            self._lane(name).submit(task)
-        return task.future
-
-    async def names(self) -> list[str]:
-        """Every experiment or, if Redis does not say in good time, those that this worker knows."""
-        with suppress(TimeoutError, UnavailableError):
-            return await asyncio.wait_for(self.store.names(), self._deadline / 4)
-        return sorted(self.lanes)
-
-    @asynccontextmanager
-    async def current(self, name: str) -> AsyncIterator[Loaded]:
-        """An experiment with every acknowledged write, held still. Its requests wait, so be brief."""
-        lane = self._lane(name)
-        try:
-            async with lane.mirror.lock:
-                yield await lane.mirror.current()
-        except UnknownExperimentError:
-            lane.mirror.clear()
-            raise
-        finally:
-            if not lane.mirror.last_known:
-                self.forget(lane)
-
-    def now(self, name: str) -> float:
-        """The time on the clock of an experiment that is being held."""
-        return self._lane(name).mirror.redis_time()
-
-    def forget(self, lane: Lane) -> None:
-        """Drop a lane that holds no experiment, so that unknown names cost no memory."""
-        if self.lanes.get(lane.mirror.name) is lane:
-            del self.lanes[lane.mirror.name]
+            self._lane(name).submit([task])
 
     def _lane(self, name: str) -> Lane:
         lane = self.lanes.get(name)
         if lane is None:
-            lane = self.lanes[name] = Lane(self.store, name, self._vitals, self._deadline, self.forget)
+            lane = self.lanes[name] = Lane(name, self._shared)
         return lane

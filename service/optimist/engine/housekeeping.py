@@ -42,7 +42,7 @@ class Housekeeper:
         engine, known = self._engine, self._visits
         self._visits = {
             name: known[name] if name in known and known[name].stamp == stamp else _Visit(stamp)
-            for name, stamp in (await engine.store.registry()).items()
+            for name, stamp in (await engine.store.registry.stamps()).items()
         }
         for name in known.keys() - self._visits.keys():
             if lane := engine.lanes.get(name):
@@ -51,8 +51,8 @@ class Housekeeper:
         failing = set()  # nodes of a Cluster, which must not hold up the experiments on the others
         for name, visit in self._visits.items():
             # An idle experiment is visited rarely, so new traffic brings its visit forward.
-            if (lane := engine.lanes.get(name)) and lane.writer.commits != visit.commits:
-                visit.commits, visit.due = lane.writer.commits, min(visit.due, time.monotonic() + soon)
+            if (lane := engine.lanes.get(name)) and lane.commits != visit.commits:
+                visit.commits, visit.due = lane.commits, min(visit.due, time.monotonic() + soon)
             if visit.due <= time.monotonic() and engine.store.node_of(name) not in failing:
                 try:
                     visit.due = await self._visit(name) + time.monotonic()
@@ -65,10 +65,9 @@ class Housekeeper:
         try:
             while not wait:
                 snapshot_due, wait = await store.sweep(name)
-                async with self._engine.current(name) as state:
-                    saving = store.save(name, state) if snapshot_due else None
-                if saving:
-                    await saving
+                state = await self._engine.current(name)
+                if snapshot_due:
+                    await store.save(state)
                     wait = 0.0  # more can be trimmed now
         except UnavailableError:
             raise

@@ -2,7 +2,7 @@
 
 from optimist.engine.engine import Engine
 from optimist.errors import ConflictError
-from optimist.experiment.ask import awaits_shape, shaped_by
+from optimist.experiment.ask import shaped_by
 from optimist.experiment.model import Model
 from optimist.experiment.past import Import, past_of
 from optimist.schema.answers import Outcome
@@ -10,14 +10,13 @@ from optimist.schema.answers import Outcome
 
 async def add_past(engine: Engine, name: str, request: Import) -> Outcome:
     while True:
-        async with engine.current(name) as state:
-            model = state.model
-            if awaits_shape(model) and (shaped := shaped_by(model.definition, request.rows[0].as_request())):
-                past_of(Model(shaped), request.rows)  # rows that are refused must fix nothing
-                await engine.store.define(name, shaped, state.revision, state.position)
-                continue
-            past, revision, source = past_of(model, request.rows), state.revision, state.signer.digest(request.id)
-        verdict = await engine.store.add_past(name, revision, source, request.part, past)
+        state = await engine.current(name)
+        if shaped := shaped_by(state.model, request.rows[0].as_request()):
+            past_of(Model(shaped), request.rows)  # rows that are refused must fix nothing
+            await engine.store.define(name, shaped, state.revision, state.position)
+            continue
+        source, past = state.signer.digest(request.id), past_of(state.model, request.rows)
+        verdict = await engine.store.add_past(name, state.revision, source, request.part, past)
         if verdict == b"out_of_order":
             raise ConflictError(f"part: the parts before {request.part} have yet to be sent.")
         if verdict != b"stale":

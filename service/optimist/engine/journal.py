@@ -12,7 +12,7 @@ from optimist.features.space import action_ids
 from optimist.stats.events import DEFERRED, REASON_BITS, REASONS, RESTRICTED
 from optimist.store import frames
 from optimist.store.ids import POSITION
-from optimist.store.store import Loaded
+from optimist.store.state import State
 
 _MARK = struct.Struct("<Qd")  # see `reward.lua`
 
@@ -21,8 +21,8 @@ Entry = dict[str, Any]
 
 async def read_log(engine: Engine, name: str, after: str | None) -> AsyncIterator[list[Entry]]:
     """The decisions made after the one with that id, and before this call. It yields at least once."""
-    async with engine.current(name) as state:
-        head = state.position
+    state = await engine.current(name)
+    head = state.position
     start = POSITION.unpack(state.signer.position(after))[:2] if after else (0, 0)
     time = max(start[0] - 1, 0)
     while True:
@@ -37,29 +37,29 @@ async def read_log(engine: Engine, name: str, after: str | None) -> AsyncIterato
             if (at, offset) > start
         ]
         positions = [POSITION.pack(at, offset, fields[0]) for at, offset, fields, _ in found]
-        yield _entries(state, scan.now, found, positions, await engine.store.marks(name, positions))
+        yield _entries(state, scan.now, found, await engine.store.marks(name, positions))
         if not scan.frames or (time := scan.frames[-1][0]) >= head:
             return
 
 
 def _entries(
-    state: Loaded, now: int, found: list[tuple[int, int, Any, bytes]], positions: list[bytes], marks: list[bytes | None]
+    state: State, now: int, found: list[tuple[int, int, Any, bytes]], marks: list[bytes | None]
 ) -> list[Entry]:
     model, space = state.model, state.model.space
-    spec, payloads = model.definition.config.reward, [payload for *_, payload in found]
+    spec, payloads = model.config.reward, [payload for *_, payload in found]
     contexts = [space.context.unpack(packed) for packed in space.sides(payloads)[0]] if space else [None] * len(found)
     arms = action_ids(payloads) if model.brings_actions else [model.names[fields[2]] for _, _, fields, _ in found]
     times = {at: datetime.fromtimestamp(at / frames.MICROSECONDS, UTC).isoformat() for at in {at for at, *_ in found}}
     silence = 0.0 if model.evidence.silence_is_zero else None
     entries = []
-    for (at, _, fields, _), position, mark, arm, context in zip(found, positions, marks, arms, contexts, strict=True):
-        _, flags, _, probability, _, _ = fields
+    for (at, offset, fields, _), mark, arm, context in zip(found, marks, arms, contexts, strict=True):
+        size, flags, _, probability, _, _ = fields
         if flags & DEFERRED and not mark:
             continue
         total = _MARK.unpack(mark)[1] if mark else math.nan
         entries.append(
             {
-                "decision_id": state.signer.decision_id(position),
+                "decision_id": state.signer.decision_id(at, offset, size),
                 "time": times[at],
                 "context": context,
                 "arm": arm,

@@ -1,31 +1,36 @@
-"""Serves one experiment's requests in batches, with no timer.
+"""Serves one experiment's requests in batches, one at a time, with no timer.
 
 Whatever arrives during one round trip to Redis forms the next batch, so a lone request waits for nothing,
-and under load many requests share one script call and one fsync.
+and under load many requests share one script call.
 """
 
-import asyncio
 import logging
-import time
+import secrets
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import accumulate
-
-import numpy as np
+from time import monotonic
 
 from optimist import limits
+from optimist.engine.alarms import Alarms
+from optimist.engine.batch import Batch
 from optimist.engine.mirror import Mirror
+from optimist.engine.stock import Stock
 from optimist.engine.task import Task
-from optimist.engine.writer import Writer
 from optimist.errors import (
     InternalError,
+    InvalidRequestError,
     OptimistError,
     OverloadedError,
     UnavailableError,
     UnknownDecisionError,
     UnknownExperimentError,
+    UnreadableError,
 )
+from optimist.experiment.ask import awaits_shape, shaped_by
 from optimist.experiment.fallback import fallback
+from optimist.store.messages import Commit, Reply
 from optimist.store.store import Store
 from optimist.vitals import Vitals
 
@@ -34,114 +39,176 @@ logger = logging.getLogger(__name__)
 # A batch is sized to take about this long, so that a heavy experiment leaves the others their turns.
 TURN_S = 0.02
 
+# A batch of this many gains little from waiting for more.
+CROWD = 128
+
 # With more than this much work waiting, an experiment sheds new requests.
 BACKLOG_S = 2.0
 
-# A timer that fires this late was held up by this process, so a reply may be waiting unread.
-LATE_S = 0.02
+# A batch scored on a state older than this stands only if no one else has written since.
+FRESH_S = 0.05
+
+# Each refusal brings the worker up to date, so only a storm of edits can refuse a request this often.
+MOST_ROUNDS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What the lanes of one worker have in common."""
+
+    store: Store
+    vitals: Vitals
+    alarms: Alarms  # for falling back
+    time_to_start: float  # how long Redis may take to get to a batch of decisions
+    on_waiting: Callable[["Lane"], None]  # asks for a turn
+    on_gone: Callable[["Lane"], None]  # the lane is idle, and holds no experiment
 
 
 class Lane:
-    def __init__(
-        self, store: Store, name: str, vitals: Vitals, deadline: float, on_gone: Callable[["Lane"], None]
-    ) -> None:
-        self.mirror = Mirror(store, name)
-        self._vitals, self._on_gone = vitals, on_gone
-        self._rng = np.random.default_rng()
-        self._loop = asyncio.get_running_loop()
-        # Redis has most of the deadline to answer, and a little less to start, so that it records no fallback.
-        self._patience = 0.9 * deadline
-        self.writer = Writer(store, self.mirror, vitals, self._rng, 0.75 * deadline, self._set_alarm)
+    """A turn is `take`, `get_ready` if need be, `score`, `commit` and `land`. At any point it may `fail`."""
+
+    def __init__(self, name: str, shared: Shared) -> None:
+        self.name, self.mirror, self._shared = name, Mirror(shared.store, name), shared
+        self.commits = 0
+        self._id = secrets.token_bytes(8)
+        self._stock = Stock()
         self._queue: list[Task] = []
-        self._batch: list[Task] = []
-        self._runner: asyncio.Task[None] | None = None
-        self._alarm: asyncio.TimerHandle | None = None
-        self._stalled = False
+        self._taken: list[Task] = []
+        self._batch: Batch | None = None
+        self._is_busy = False  # having a turn, or waiting for one
+        self._is_stalled = False
         self._cost = TURN_S / 16  # seconds of work for one request, as last measured
+        self._scoring_took = 0.0
 
-    def submit(self, task: Task) -> None:
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._queue) >= CROWD
+
+    def submit(self, tasks: list[Task]) -> None:
+        """They are all to choose, or all to report."""
         waiting = len(self._queue)
-        if self._stalled and self._runner and task.chooses:
-            self._fall_back([task])  # the batch that is under way will find out when Redis is back
+        if self._is_stalled and tasks[0].chooses:
+            self._fall_back(tasks)  # the batch that is under way will find out when Redis is back
         elif waiting >= limits.BATCH_REQUESTS and (
-            waiting >= limits.QUEUED_REQUESTS or waiting * self._cost > BACKLOG_S
+            waiting + len(tasks) > limits.QUEUED_REQUESTS or waiting * self._cost > BACKLOG_S
         ):
-            task.finish(OverloadedError(f"{waiting:,} requests are waiting for this experiment. Try again shortly."))
+            error = OverloadedError(f"{waiting:,} requests are waiting for this experiment. Try again shortly.")
+            for task in tasks:
+                task.finish(error)
         else:
-            self._queue.append(task)
-            if not self._runner:
-                self._runner = self._loop.create_task(self._run())
+            self._queue += tasks
+            if not self._is_busy:
+                self._is_busy = True
+                self._shared.on_waiting(self)
 
-    async def _run(self) -> None:
-        while self._queue:
-            self._batch = batch = self._take()
-            self._set_alarm()
+    def take(self) -> bool:
+        """Take the next batch off the queue. Returns whether it can be scored without asking Redis first."""
+        size = min(int(TURN_S / self._cost) or 1, limits.BATCH_REQUESTS)
+        self._taken = taken = self._queue[:size]
+        # Each rank is a decision, with its own work and record.
+        if len(taken) > 1 and any(ranks := [task.chooses and task.request.get("top") for task in taken]):
+            del taken[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
+        del self._queue[: len(taken)]
+        self._shared.vitals.batch_size.observe(len(taken))
+        state = self.mirror.state
+        return bool(state and not self.mirror.is_behind and not awaits_shape(state.model))
+
+    async def get_ready(self) -> None:
+        """Catch up with the log, and let the first acceptable request fix which features the experiment has."""
+        self._shared.alarms.set(self._stall)
+        state = await self.mirror.ready()
+        if awaits_shape(state.model):
+            state = await self.mirror.current()
+        for task in self._taken:
             try:
-                async with self.mirror.lock:
-                    work = await self.writer.serve(batch)
-                self._stalled = False
-                self._cost = max(work / len(batch), self._cost / 4)
-            except OptimistError as error:
-                self._fail(batch, error)
-            except Exception:
-                logger.exception("Experiment %r: a batch failed.", self.mirror.name)
-                self._fail(batch, InternalError())
-            if self._queue:
-                await asyncio.sleep(0)  # whatever has arrived during the fold joins the next batch
-        if self._alarm:
-            self._alarm.cancel()
-        self._runner, self._alarm, self._batch = None, None, []
-        if not self.mirror.last_known:
-            self._on_gone(self)
+                while task.chooses and (shaped := shaped_by(state.model, task.request)):
+                    self._shared.alarms.set(self._stall)
+                    await self._shared.store.define(self.name, shaped, state.revision, state.position)
+                    state = await self.mirror.current()
+            except InvalidRequestError as error:
+                task.finish(error)
+        self._taken = [task for task in self._taken if task.result is None]
 
-    def _take(self) -> list[Task]:
-        size = min(max(int(TURN_S / self._cost), 1), limits.BATCH_REQUESTS)
-        batch = self._queue[:size]
-        ranks = [task.chooses and task.request.top for task in batch]
-        if any(ranks):  # each is a decision, with its own work and record
-            del batch[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
-        del self._queue[: len(batch)]
-        self._vitals.batch_size.observe(len(batch))
-        return batch
+    def score(self) -> None:
+        started, mirror, taken = monotonic(), self.mirror, self._taken
+        assert mirror.state
+        must_be_current = started - mirror.synced_at > FRESH_S and not (taken and taken[0].rounds)
+        self._batch = Batch(mirror.state, taken, mirror.redis_time(), self._stock, must_be_current)
+        self._scoring_took = monotonic() - started
 
-    def _set_alarm(self, delay: float | None = None) -> None:
-        """Start the wait for Redis anew."""
-        if self._alarm:
-            self._alarm.cancel()
-        delay = delay or self._patience
-        self._alarm = self._loop.call_later(delay, self._ring, time.monotonic() + delay)
+    def commit(self) -> Commit:
+        """What to send to Redis, at once."""
+        assert self._batch
+        self.commits += 1
+        self._shared.alarms.set(self._stall)
+        return self._batch.commit(self._id, self.commits, self.mirror.redis_time(), self._shared.time_to_start)
 
-    def _ring(self, due: float) -> None:
-        if time.monotonic() > due + LATE_S:
-            self._set_alarm(LATE_S)
-        elif self.mirror.last_known:
-            self._stalled = True
-            self._fall_back(self._batch + self._queue)
+    def land(self, reply: Reply) -> None:
+        """The answers go out first, so callers get on while the reply is folded."""
+        started, batch = monotonic(), self._batch
+        assert batch
+        self._is_stalled = False
+        again = batch.settle(reply)
+        if reply.receipt:
+            self._shared.vitals.model_lag.observe(reply.lag())
+        self.mirror.absorb(batch.state, batch.position, reply.tail, batch.sent_at)
+        if again:
+            self._retry(again)
+        work = self._scoring_took + monotonic() - started
+        self._cost = max(work / (len(self._taken) or 1), self._cost / 4)
+        self._end_turn()
+
+    def fail(self, cause: Exception) -> None:
+        tasks, error, self._is_stalled = self._taken, self._reported(cause), False
+        is_gone = isinstance(error, UnknownExperimentError)
+        if is_gone:
+            self.mirror.clear()
+        elif isinstance(error, UnreadableError):
+            self.mirror.state = None  # so that it joins no flight until it can be loaded
+        elif isinstance(error, UnavailableError):
+            # Those that queued up meanwhile have waited long enough.
+            tasks, self._queue = tasks + self._queue, []
+            self._fall_back(tasks)
+        for task in tasks:
+            names_decision = not task.chooses and task.request.unit is None
+            task.finish(UnknownDecisionError() if is_gone and names_decision else error)
+        self._end_turn()
+
+    def _retry(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            task.rounds += 1
+            if task.rounds == MOST_ROUNDS:
+                self._fall_back([task])
+                task.finish(UnavailableError("The experiment kept changing under this request. Repeating it is safe."))
+        self._queue[:0] = [task for task in tasks if task.result is None]
+
+    def _end_turn(self) -> None:
+        shared = self._shared
+        shared.alarms.cancel(self._stall)
+        self._taken, self._batch, self._is_busy = [], None, bool(self._queue)
+        if self._is_busy:
+            shared.on_waiting(self)
+        elif not self.mirror.last_known:
+            shared.on_gone(self)
+
+    def _stall(self) -> None:
+        if self.mirror.last_known:
+            self._is_stalled, tasks = True, self._taken + self._queue
             self._queue = [task for task in self._queue if not task.chooses]
+            self._fall_back(tasks)
 
     def _fall_back(self, tasks: list[Task]) -> None:
         model = self.mirror.last_known
         for task in tasks:
-            if model and task.chooses and not task.future.done():
+            if model and task.chooses and task.result is None:
                 try:
-                    task.finish(task.found or fallback(model, task.request, self.mirror.redis_time(), self._rng))
-                    self._vitals.fallbacks.add()
-                except OptimistError as error:
-                    task.finish(error)
-                except Exception:
-                    logger.exception("Experiment %r: a fallback failed.", self.mirror.name)
-                    task.finish(InternalError())
+                    task.finish(task.found or fallback(model, task.request, self.mirror.redis_time(), self._stock.rng))
+                    self._shared.vitals.fallbacks.add()
+                except Exception as cause:
+                    task.finish(self._reported(cause))
 
-    def _fail(self, batch: list[Task], error: OptimistError) -> None:
-        if isinstance(error, UnknownExperimentError):
-            self.mirror.clear()
-        elif isinstance(error, UnavailableError):
-            # Those that queued up meanwhile have waited long enough.
-            batch, self._queue = batch + self._queue, []
-            self._fall_back(batch)
-        self._stalled = False
-        for task in batch:
-            names_decision = (
-                isinstance(error, UnknownExperimentError) and not task.chooses and task.request.unit is None
-            )
-            task.finish(UnknownDecisionError() if names_decision else error)
+    def _reported(self, cause: Exception) -> OptimistError:
+        if isinstance(cause, OptimistError):
+            return cause
+        logger.error("Experiment %r: a request failed.", self.name, exc_info=cause)
+        return InternalError()

@@ -4,8 +4,8 @@ from optimist.engine.task import Result, Task
 from optimist.errors import InvalidRequestError, OptimistError, UnknownDecisionError, WindowClosedError
 from optimist.schema.answers import Decision, Outcome
 from optimist.schema.requests import ExposeRequest, RewardRequest
-from optimist.store.messages import Receipt, Report, Verdict
-from optimist.store.store import Loaded
+from optimist.store.messages import Receipt, Report, Rules, Verdict
+from optimist.store.state import State
 
 _OUTCOMES: dict[Verdict, Outcome] = {
     b"applied": {"status": "applied"},
@@ -18,9 +18,10 @@ _OUTCOMES: dict[Verdict, Outcome] = {
 
 
 class Rewarding:
-    def __init__(self, state: Loaded, tasks: list[Task]) -> None:
-        self._signer, self._spec = state.signer, state.model.definition.config.reward
+    def __init__(self, state: State, tasks: list[Task]) -> None:
+        self._signer, self._spec = state.signer, state.model.config.reward
         self._bounds = self._spec.bounds
+        self.rules: Rules = (self._spec.combine, *self._bounds)
         self._refused: list[tuple[Task, OptimistError]] = []
         self._sent: list[Task] = []  # one for each report
         self.reports: list[Report] = []

@@ -51,7 +51,7 @@ class Contextual(Stored):
             earlier = self.space.layout
             self.space.observe(payloads, at)
             self._widen(earlier)
-        self._evidence.add_decisions(at, slots, self.space.of_payloads(payloads, np.array([at])), past)
+        self._evidence.add_decisions(slots, self.space.of_payloads(payloads, np.array([at])), past)
         self._unfitted[0] += len(payloads)
         if self._refit_at:
             self._decisions += zip([at] * len(payloads), slots.tolist(), payloads, strict=True)

@@ -1,30 +1,20 @@
 """Chooses arms for a batch of requests, each seeing the ones before it as pending decisions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from optimist.arrays import Bools, Floats
-from optimist.experiment.ask import Ask
-from optimist.experiment.explanation import Explanation, explain
+from optimist.experiment.explanation import explain
+from optimist.experiment.menu import Ask
 from optimist.experiment.model import Model
+from optimist.experiment.picks import Picks
 from optimist.features.space import shared_payload
 from optimist.policies.base import ROUND, Choices, Query
 from optimist.stats.events import RANDOM, REASONS, RESTRICTED
 
-# The most numbers in one round's feature vectors, which large decision sets would otherwise blow up.
-ROUND_CELLS = 2**20
-
-
-@dataclass(slots=True)
-class Pick:
-    arm: int  # a place in the menu
-    probability: float
-    bonus: float
-    gap: float
-    payload: bytes
-    flags: int  # see `stats.events`
-    explanation: Explanation | None = None
+# Many arms or large decision sets make for shorter rounds: with about this many scores, and numbers in their vectors.
+ROUND_SCORES, ROUND_CELLS = 2**13, 2**20
 
 
 class Decider:
@@ -32,31 +22,35 @@ class Decider:
 
     def __init__(self, model: Model, now: float, rng: np.random.Generator) -> None:
         self._model, self._now, self._rng = model, now, rng
-        self._config = model.definition.config
+        self._config = model.config
         self._evidence = model.evidence
         self._unapplied: tuple[list[int], Floats | None] | None = None
         self._stride = ROUND
         self._uniform_share = 1 - (1 - self._config.holdout) * (1 - self._config.policy.uniform_share)
 
-    def decide(self, asks: list[Ask]) -> list[Pick]:
-        picks: list[Pick] = []
-        while len(picks) < len(asks):
-            self._apply_last_round()
-            served = self._round(self._next_round(asks[len(picks) : len(picks) + self._stride]))
-            # A young model is out of date after a few choices, and scoring further ahead is wasted.
-            self._stride = min(ROUND, 2 * len(served))
-            picks += served
+    def decide(self, asks: list[Ask]) -> Picks:
+        """There must be at least one."""
+        picks = self._round(asks[: self._stride])
+        while (done := len(picks.arms)) < len(asks):
+            picks.extend(self._round(asks[done : done + self._stride]))
         return picks
 
-    def _next_round(self, asks: list[Ask]) -> list[Ask]:
-        """As many as fit. One that wants its scores explained starts a round, where they are exact."""
-        size = next((place for place, ask in enumerate(asks) if ask.explain and place), len(asks))
-        space = self._model.space
+    def _fitting(self, asks: list[Ask]) -> list[Ask]:
+        """As many as fit in a round. One that wants its scores explained starts a round, where they are exact."""
+        space, arms = self._model.space, len(self._model.menu.ids)
+        if self._model.brings_actions:
+            arms = max(len(ask.eligible) for ask in asks)
+        size = max(ROUND_SCORES // arms, ROUND // 4)
         if space and space.shared:
-            size = min(size, 1 + ROUND_CELLS // (space.dimensions * max(len(ask.eligible) for ask in asks)))
+            size = min(size, 1 + ROUND_CELLS // (space.dimensions * arms))
+        if [ask for ask in asks if ask.explain]:
+            size = min(size, next((place for place, ask in enumerate(asks) if ask.explain and place), size))
         return asks[:size]
 
-    def _round(self, asks: list[Ask]) -> list[Pick]:
+    def _round(self, asks: list[Ask]) -> Picks:
+        """Serve the first of the requests, and as many more as one look at the evidence is good for."""
+        self._apply_last_round()
+        asks = self._fitting(asks)
         randomised, held_out = self._randomise(asks)
         fixed = {place: ask.imposed for place, ask in enumerate(asks) if ask.imposed}
         imposed = randomised | {place: arm for place, (arm, _) in fixed.items()}
@@ -65,27 +59,30 @@ class Decider:
         )
         choices = self._choose(query)
         self._unapplied = choices.arms, query.vectors
+        # A young model is out of date after a few choices, and scoring further ahead is wasted.
+        self._stride = min(ROUND, 2 * len(choices.arms))
 
+        del asks[len(choices.arms) :]
         usual, every_arm = 0 if self._config.policy.adapts else RANDOM, self._model.menu.playable
-        picks = [
-            Pick(arm, chance, bonus, gap, ask.context, usual if ask.eligible is every_arm else usual | RESTRICTED)
-            for ask, arm, chance, bonus, gap in zip(
-                asks, choices.arms, choices.chances, choices.bonuses, choices.gaps, strict=False
-            )
+        flags = [usual if ask.eligible is every_arm else usual | RESTRICTED for ask in asks]
+        chances = choices.chances
+        for place, ask in enumerate(asks if self._uniform_share or fixed else ()):
+            if ask.imposed:
+                chances[place], flags[place] = 1.0, REASONS.index(ask.imposed[1]) | flags[place] & RESTRICTED
+            elif self._uniform_share:
+                chances[place] += self._uniform_share * (1 / int(ask.eligible.sum()) - chances[place])
+                flags[place] |= (RANDOM | REASONS.index("holdout")) * (place in held_out)
+        explanations = {0: explain(asks[0], choices, query, self._model.space)} if asks[0].explain else {}
+        payloads = self._payloads(asks, choices.arms)
+        return Picks(choices.arms.copy(), chances, choices.bonuses, choices.gaps, payloads, flags, explanations)
+
+    def _payloads(self, asks: list[Ask], arms: list[int]) -> list[bytes]:
+        if not (self._model.space and self._model.space.shared):
+            return [ask.context for ask in asks]
+        return [
+            shared_payload(ask.menu.ids[arm], ask.context, ask.menu.features[arm])
+            for ask, arm in zip(asks, arms, strict=True)
         ]
-        shared = self._model.space and self._model.space.shared
-        if shared or self._uniform_share or fixed:
-            for place, (ask, pick) in enumerate(zip(asks, picks, strict=False)):
-                if shared:
-                    pick.payload = shared_payload(ask.menu.ids[pick.arm], ask.context, ask.menu.features[pick.arm])
-                if ask.imposed:
-                    pick.probability, pick.flags = 1.0, REASONS.index(ask.imposed[1]) | pick.flags & RESTRICTED
-                elif self._uniform_share:
-                    pick.probability += self._uniform_share * (1 / int(ask.eligible.sum()) - pick.probability)
-                    pick.flags |= (RANDOM | REASONS.index("holdout")) * (place in held_out)
-        if asks[0].explain:
-            picks[0].explanation = explain(asks[0], choices, query, self._model.space)
-        return picks
 
     def _choose(self, query: Query) -> Choices:
         """Arms on trial are offered to the policy for a random half of the requests."""
@@ -142,7 +139,7 @@ class Decider:
 def _eligibility(asks: list[Ask]) -> Bools:
     """[requests, arms], or one row for all."""
     first = asks[0].eligible
-    if all(ask.eligible is first for ask in asks):
+    if not [ask for ask in asks if ask.eligible is not first]:
         return first[None]
     eligible = np.zeros((len(asks), max(len(ask.eligible) for ask in asks)), bool)
     for place, ask in enumerate(asks):

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from optimist.arrays import Floats
-from optimist.experiment.ask import Ask
+from optimist.experiment.menu import Ask
 from optimist.features.space import Space
 from optimist.policies.base import Choices, Query
 from optimist.schema.answers import Score

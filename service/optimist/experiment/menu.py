@@ -1,6 +1,6 @@
 """What a request chooses from: the experiment's arms, or the actions that it brings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from optimist.errors import InvalidRequestError
 from optimist.experiment.definition import Definition
 from optimist.features.shape import describe, kind_of
 from optimist.features.space import Space
+from optimist.schema.answers import Reason
 from optimist.schema.requests import Action
 
 
@@ -41,15 +42,41 @@ class Menu:
 
     def of_actions(self, actions: list[Action], space: Space) -> "Menu":
         """A request's decision set. An action that is also a declared arm has that arm's value and pause."""
-        ids = [action.id for action in actions]
+        ids = [action["id"] for action in actions]
         index = {name: place for place, name in enumerate(ids)}
         for place, action in enumerate(actions):
-            if index[action.id] != place:
-                raise InvalidRequestError(f"actions: {action.id!r} is listed more than once.")
-            if (kind := kind_of(action.features)) != space.shape.action:
+            if index[action["id"]] != place:
+                raise InvalidRequestError(f"actions: {action['id']!r} is listed more than once.")
+            if (kind := kind_of(action["features"])) != space.shape.action:
                 raise InvalidRequestError(
                     f"actions[{place}].features: expected {describe(space.shape.action)}, but got {describe(kind)}."
                 )
         playable = np.array([name not in self.values or self.playable[self.index[name]] for name in ids], bool)
-        features = [space.action.pack(action.features, action.id) for action in actions]
+        features = [space.action.pack(action["features"], action["id"]) for action in actions]
         return Menu(ids, index, playable, features, self.values)
+
+
+@dataclass(slots=True, eq=False)
+class Ask:
+    """One arm to be chosen from a menu. Requests that are alike may share one."""
+
+    menu: Menu
+    eligible: Bools
+    context: bytes
+    explain: bool = False
+    imposed: tuple[int, Reason] | None = None  # an arm that is served whatever the policy thinks, and why
+
+    def place_of(self, arm: str | None) -> int | None:
+        """Where an arm is in the menu, if it is eligible."""
+        place = self.menu.index.get(arm or "")
+        return place if place is not None and self.eligible[place] else None
+
+    def without(self, arm: str) -> "Ask":
+        """For the next rank."""
+        eligible = self.eligible.copy()
+        eligible[self.menu.index[arm]] = False
+        return Ask(self.menu, eligible, self.context)
+
+    def pinned_to(self, arm: str | None) -> "Ask":
+        place = self.place_of(arm)
+        return self if place is None else replace(self, imposed=(place, "pinned"))

@@ -10,8 +10,9 @@ from optimist import limits
 from optimist.arrays import Floats, Ints
 from optimist.experiment.contextual import Contextual
 from optimist.experiment.definition import Definition
-from optimist.experiment.menu import Menu
+from optimist.experiment.menu import Ask, Menu
 from optimist.features.space import Space, action_ids
+from optimist.policies.base import ROUND
 from optimist.stats.events import Decisions, Past, Rewards
 from optimist.stats.evidence import Evidence
 from optimist.stats.history import History
@@ -20,6 +21,15 @@ from optimist.stored import Stored
 
 OTHER_ACTIONS = "(other)"
 TRIAL_REWARDS = 30
+
+# A quiet experiment gets its requests one by one. They are made and counted in bulk all the same, as a busy one's
+# are, but only within this many seconds.
+BULK_S = 1.0
+
+
+def bulk_size(decisions: int) -> int:
+    """How many may be taken together, after that many decisions: 2%, up to a round."""
+    return min(decisions // 50, ROUND)
 
 
 class Model(Stored):
@@ -58,11 +68,15 @@ class Model(Stored):
             self.space = Space(definition.shape, intercept=config.policy.has_intercept)
             self.contextual = Contextual(self.space, self.evidence, config.policy)
         # Every request reads these, and the fields of a pydantic model are slow to get at.
-        self.pinned, self.needs_features = config.pinned, config.policy.takes_features == "always" or not config.arms
+        self.config, self.pinned = config, config.pinned
+        self.allows_bulk = config.policy.calibrates and not self.space  # a textbook policy follows its formula exactly
         self.evidence.reward = config.reward
         self.evidence.forgetting.set_half_life(at, config.half_life_s)
         self.evidence.advance(at)
         self.menu = Menu.of_arms(definition, self.space)
+        self.usual_ask = None  # that of a request with no options, unless it would need features
+        if config.arms and not self.space and config.policy.takes_features != "always":
+            self.usual_ask = Ask(self.menu, self.menu.playable, b"").pinned_to(config.pinned)
         if self.tally.decisions.any() and not self.brings_actions:
             self.newcomers += range(len(self.tally.decisions), len(definition.slots))
         self._grow()
@@ -74,8 +88,23 @@ class Model(Stored):
         if self.brings_actions:
             decisions.slots = self._slots_of(decisions.payloads)
         self.tally.add_decisions(decisions)
-        self.history.add_decisions(at, decisions)
+        self.history.open_cohort(at)
+        self.history.add_decisions(decisions)
         self._learn_decisions(at, decisions.slots, decisions.payloads, None)
+
+    def newest_cohort(self) -> tuple[int, float]:
+        """How many more decisions may join it, and until when. Only for a model that `allows_bulk`."""
+        if self.newcomers or not self.history.timeline.size:
+            return 0, 0.0
+        opened, size = self.history.newest_cohort()
+        room = bulk_size(int(self.tally.decisions.sum()) - size) - size
+        return room, min(opened + BULK_S, self.evidence.forgetting.steady_until())
+
+    def join_decisions(self, decisions: Decisions) -> None:
+        """Add to the newest cohort. It makes no difference how many are added at a time."""
+        self.tally.add_decisions(decisions)
+        self.history.add_decisions(decisions)
+        self.evidence.add_decisions(decisions.slots, None)
 
     def add_rewards(self, at: float, rewards: Rewards, flags: Ints) -> None:
         """`flags` are those of the decisions that are rewarded."""
@@ -103,11 +132,11 @@ class Model(Stored):
 
     def _learn_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None) -> None:
         self.started = True
-        self.evidence.advance(at)
+        self.evidence.open_cohort(at)
         if self.contextual:
             self.contextual.add_decisions(at, slots, payloads, past)
         else:
-            self.evidence.add_decisions(at, slots, None, past)
+            self.evidence.add_decisions(slots, None, past)
         if self.newcomers:
             self._promote(at)
 

@@ -15,8 +15,6 @@ from optimist.schema.fields import Amount, Features, Strict, Text, examples
 from optimist.schema.requests import ChooseRequest
 from optimist.stats.events import Past
 
-_REQUEST = ChooseRequest(experiment="import")
-
 
 class PastRow(Strict):
     arm: Text
@@ -25,7 +23,7 @@ class PastRow(Strict):
     count: int = Field(default=1, ge=1, le=10**12, description="Of decisions just like this. 1 if there are features.")
 
     def as_request(self) -> ChooseRequest:
-        return _REQUEST.model_copy(update={"context": self.context})
+        return {"experiment": "import", "context": self.context}
 
 
 class Import(Strict):
@@ -40,7 +38,7 @@ class Import(Strict):
 
 def checked_row(model: Model, row: PastRow) -> tuple[int, bytes]:
     """The row's slot and payload."""
-    config, menu = model.definition.config, model.menu
+    config, menu = model.config, model.menu
     if model.brings_actions or not config.arms:
         raise InvalidRequestError("arm: this experiment's requests bring their own actions, so it takes no import.")
     if row.arm not in menu.values:

@@ -23,7 +23,7 @@ def shortfalls(model: Model) -> Floats:
 
 
 def regret_of(model: Model) -> Regret:
-    config, tally = model.definition.config, model.tally
+    config, tally = model.config, model.tally
     # With features, comparing arms by their overall means would read correct personalisation as regret.
     estimated = tally.gap_sum if model.space else float(tally.decisions @ shortfalls(model))
     # The proofs assume that the policy makes every choice, on all the evidence.

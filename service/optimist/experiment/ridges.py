@@ -28,7 +28,7 @@ class LinearStatistics(BaseModel):
     def of(cls, name: str, model: Model) -> Self:
         linear = model.evidence.linear
         if not linear or not model.space:
-            if model.definition.config.policy.takes_features == "never":
+            if model.config.policy.takes_features == "never":
                 raise ConflictError(f"{name!r} has no linear model. Its totals are at /experiments/{name}.")
             return cls(arms={})
         columns = (linear.fitted.sigma, linear.fitted.inverse, linear.pulled_b, linear.theta())

@@ -13,7 +13,7 @@ from optimist.schema.reward import RewardSpec
 from optimist.stats.evidence import Evidence
 
 # The most requests that are served from one look at the evidence.
-ROUND = 64
+ROUND = 256
 
 
 @dataclass(slots=True)

@@ -1,11 +1,11 @@
 """Policies that give each arm a score from its counts, and play the highest."""
 
-import math
 from abc import abstractmethod
+from bisect import bisect_right
 
 import numpy as np
 
-from optimist.arrays import Floats
+from optimist.arrays import Floats, Ints
 from optimist.policies.base import Choices, Policy, Query
 from optimist.stats.evidence import Evidence
 
@@ -32,34 +32,61 @@ class IndexPolicy(Policy):
         """
         size = min(query.size, 1 + int(evidence.decisions.sum()) // 50)
         mean, bonus = self._ladders(evidence, query.now, size + 1)
-        ladder, unit = mean + bonus, self.score_unit(evidence)
-        masks = query.eligible if len(query.eligible) > 1 else None
-        current = (np.where(query.eligible[0], ladder[0], -np.inf) if masks is None else ladder[0]).tolist()
-        steps = [0] * len(current)
-        choices = Choices([], [], [], [0.0] * size, mean[0], bonus[0])
-        for request in range(size):
-            scores = current if masks is None else np.where(masks[request], current, -np.inf).tolist()
-            best = max(scores)
-            ties = scores.count(best)
-            arm = query.imposed.get(request)
-            if arm is None:
-                arm = scores.index(best)
-                for _ in range(int(rng.random() * ties) if ties > 1 else 0):
-                    arm = scores.index(best, arm + 1)
-            choices.arms.append(arm)
-            choices.chances.append((scores[arm] == best) / ties)
-            # An untried arm's bonus is infinite, but its decision can cost no more than the reward's scale.
-            width = bonus.item(steps[arm], arm)
-            choices.bonuses.append(unit * (width if width != math.inf else 1.0))
-            steps[arm] += 1
-            current[arm] = ladder.item(steps[arm], arm)
-        return choices
+        cells, chances = _descend(-(mean + bonus), query, rng)
+        # An untried arm's bonus is infinite, but its decision can cost no more than the reward's scale.
+        widths = bonus.take(cells)
+        widths[widths == np.inf] = 1.0
+        arms, bonuses = cells % mean.shape[1], widths * self.score_unit(evidence)
+        return Choices(arms.tolist(), chances, bonuses.tolist(), [0.0] * size, mean[0], bonus[0])
 
     def _ladders(self, evidence: Evidence, now: float, steps: int) -> Floats:
         """[mean and bonus, steps, arms]."""
         ladders = np.empty((2, steps, len(evidence.decisions)))
         ladders[0], ladders[1] = self.scores(evidence, now, np.arange(float(steps))[:, None])
         return ladders
+
+
+def _descend(costs: Floats, query: Query, rng: np.random.Generator) -> tuple[Ints, list[float]]:
+    """Which of the [steps, arms] cells are played, and with what chance. A tie for the lowest is drawn by lot."""
+    size, arms, imposed, cost_at = len(costs) - 1, costs.shape[1], query.imposed, costs.ravel().data
+    masks = query.eligible.tolist() if len(query.eligible) > 1 else None
+    first = costs[0] if masks else np.where(query.eligible[0], costs[0], np.inf)
+    # Each arm's current cell and its cost, kept in order of cost.
+    order = first.argsort(kind="stable")
+    cells, ranked = order.tolist(), first[order].tolist()
+    played, chances = [], []
+    draws: list[float] = []
+    for request in range(size):
+        leaders = _leaders(cells, ranked, masks[request]) if masks else None
+        ties, place = len(leaders) if leaders else bisect_right(ranked, ranked[0]), 0
+        if ties > 1:
+            draws = draws or rng.random(size - request).tolist()
+            place = int(draws.pop() * ties)
+        if leaders:
+            place = leaders[place]
+        chance = 1 / ties
+        if request in imposed:
+            best, place = ranked[place], _place_of(imposed[request], cells)
+            chance *= ranked[place] == best
+        del ranked[place]
+        played.append(cell := cells.pop(place))
+        chances.append(chance)
+        cost = cost_at[cell := cell + arms]
+        ranked.insert(place := bisect_right(ranked, cost), cost)
+        cells.insert(place, cell)
+    return np.array(played), chances
+
+
+def _leaders(cells: list[int], ranked: list[float], eligible: list[bool]) -> list[int]:
+    """The places of the eligible arms that cost the least."""
+    arms, first = len(cells), 0
+    while not eligible[cells[first] % arms]:
+        first += 1
+    return [place for place in range(first, bisect_right(ranked, ranked[first])) if eligible[cells[place] % arms]]
+
+
+def _place_of(arm: int, cells: list[int]) -> int:
+    return [cell % len(cells) for cell in cells].index(arm)
 
 
 class TextbookPolicy(IndexPolicy):

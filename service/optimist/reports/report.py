@@ -89,7 +89,7 @@ def lift_of(model: Model) -> Lift | None:
 
 def _basis(model: Model) -> tuple[Basis, Cells]:
     """The soundest decisions that there are enough of."""
-    history, config = model.history, model.definition.config
+    history, config = model.history, model.config
     randomised, unrestricted = history.arms(Kind.RANDOM), history.arms(Kind.RANDOM, Kind.ADAPTIVE)
     if unrestricted.decisions.any():
         if config.holdout or randomised.decisions.sum() > (0 if model.space else unrestricted.decisions.sum() / 20):

@@ -20,7 +20,7 @@ class Trend(BaseModel):
     regret: list[float] = Field(description="Estimated, up to the end of each stretch.")
 
     @classmethod
-    def of(cls, _: str, model: Model) -> Self:
+    def of(cls, model: Model) -> Self:
         history = model.history
         counts = history.arms(*Kind).decisions
         sizes = counts.sum(axis=1)

@@ -22,10 +22,10 @@ def verdict(model: Model, basis: str, leader: str | None, unbeaten: list[str]) -
     else:
         remedy = (
             "More traffic would help, and so would a larger holdout."
-            if model.definition.config.holdout
+            if model.config.holdout
             else "More traffic would help."
         )
-    where = " in the holdout" if basis == "randomised" and model.definition.config.policy.adapts else ""
+    where = " in the holdout" if basis == "randomised" and model.config.policy.adapts else ""
     return f"It cannot tell yet: “{leader}” looks best{where}, but may be no better than {rivals}. {remedy}"
 
 
@@ -44,6 +44,6 @@ def assumptions(model: Model, basis: str) -> list[str]:
 def _why_not(model: Model) -> str:
     if model.brings_actions:
         return f"each request brings its own actions. {_HOLDOUT} shows what the policy earns."
-    if model.space and not model.definition.config.holdout:
+    if model.space and not model.config.holdout:
         return f"the policy gives each arm a different kind of request. {_HOLDOUT} would make them comparable."
     return "every decision was pinned, or chosen from only some of the arms. Let some requests choose from all of them."

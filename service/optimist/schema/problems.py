@@ -1,23 +1,28 @@
 """Turns pydantic's findings into one message that names the field and the fix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from optimist import limits
 from optimist.errors import InvalidRequestError
 from optimist.schema.fields import MEMBER
 
 Problem = Mapping[str, Any]
-Parsed = TypeVar("Parsed", bound=BaseModel)
+Parsed = TypeVar("Parsed")
+
+
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parsed(model: type[Parsed], content: object) -> Parsed:
     try:
-        return model.model_validate(content)
+        valid: Parsed = adapter(model).validate_python(content)
     except ValidationError as error:
         raise invalid(error.errors()) from None
+    return valid
 
 
 def invalid(problems: Sequence[Problem]) -> InvalidRequestError:

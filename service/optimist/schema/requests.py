@@ -1,8 +1,9 @@
 """What apps send on the hot path."""
 
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Required, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator, with_config
+from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.schema.fields import EXAMPLE_ID, MEMBER, Amount, Features, Name, Strict, Text, examples
@@ -11,45 +12,54 @@ from optimist.schema.fields import EXAMPLE_ID, MEMBER, Amount, Features, Name, S
 Key = Annotated[Annotated[Text, MEMBER] | Annotated[int, MEMBER], Field(union_mode="left_to_right")]
 
 
-class Action(Strict):
+# These are plain dictionaries, since a model takes longer to build than the decision that it asks for.
+@with_config(Strict.model_config)
+class Action(TypedDict):
     id: Text
     features: Features
 
 
-class ChooseRequest(Strict):
-    model_config = examples(
+_Actions = Annotated[list[Action], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
+_Arms = Annotated[list[Text], Field(min_length=1, max_length=limits.ARMS, fail_fast=True)]
+_Ranks = Annotated[int, Field(ge=1, le=limits.TOP)]
+
+
+def _means(description: str) -> Any:
+    return Field(description=description)
+
+
+@with_config(
+    Strict.model_config
+    | examples(
         {"experiment": "hero"},
         {"experiment": "hero", "unit": "user-42", "eligible": ["a", "b"]},
         {"experiment": "offers", "context": {"country": "DE", "cart": 74.5}},
     )
-
-    experiment: Name
-    context: Features | None = Field(
-        default=None,
-        description="A list of numbers, used as given, or named numbers, strings, booleans and string lists.",
-    )
-    actions: Annotated[list[Action], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)] | None = Field(
-        default=None, description="This request's decision set, scored by one shared model."
-    )
-    request_id: Key | None = Field(
-        default=None, description="A repeat within the reward window returns the same decision, counted once."
-    )
-    explain: bool = Field(default=False, description="Adds every arm's score, as it stood before this choice.")
-    unit: Key | None = Field(
-        default=None, description="A user or session. It keeps its arm for `sticky_s`, and its decision for the window."
-    )
-    eligible: Annotated[list[Text], Field(min_length=1, max_length=limits.ARMS, fail_fast=True)] | None = Field(
-        default=None, description="The arms that are allowed this time."
-    )
-    top: Annotated[int, Field(ge=1, le=limits.TOP)] | None = Field(
-        default=None, description="Adds a `ranking` of this many arms, each with a decision of its own."
-    )
-    defer: bool = Field(default=False, description="The decision counts only after `/expose`, or a reward.")
-    force: Text | None = Field(default=None, description="Serves this arm, for a preview. Nothing is counted.")
+)
+class ChooseRequest(TypedDict, total=False):
+    experiment: Required[Name]
+    context: Annotated[
+        Features | None,
+        _means("A list of numbers, used as given, or named numbers, strings, booleans and string lists."),
+    ]
+    actions: Annotated[_Actions | None, _means("This request's decision set, scored by one shared model.")]
+    request_id: Annotated[
+        Key | None, _means("A repeat within the reward window returns the same decision, counted once.")
+    ]
+    explain: Annotated[bool, _means("Adds every arm's score, as it stood before this choice.")]
+    unit: Annotated[
+        Key | None, _means("A user or session. It keeps its arm for `sticky_s`, and its decision for the window.")
+    ]
+    eligible: Annotated[_Arms | None, _means("The arms that are allowed this time.")]
+    top: Annotated[_Ranks | None, _means("Adds a `ranking` of this many arms, each with a decision of its own.")]
+    defer: Annotated[bool, _means("The decision counts only after `/expose`, or a reward.")]
+    force: Annotated[Text | None, _means("Serves this arm, for a preview. Nothing is counted.")]
 
 
 class FlagRequest(ChooseRequest):
     """From OpenFeature, which sends the same context to every flag: it is used only where one is needed."""
+
+    is_flag: Literal[True]
 
 
 class ExposeRequest(Strict):
@@ -82,8 +92,14 @@ class RewardRequest(ExposeRequest):
     reward_id: Key | None = Field(default=None, description="Makes one of several rewards safe to repeat.")
 
 
-Item = TypeVar("Item", bound=Strict)
-Anything = Annotated[Any, MEMBER]  # a bare `Any` would swallow the union that it is part of
+class Unusable(NamedTuple):
+    """An item of a batch that is not a valid request."""
+
+    content: Any
+
+
+Item = TypeVar("Item")
+Anything = Annotated[Any, AfterValidator(Unusable), MEMBER]
 
 
 class BatchRequest(Strict, Generic[Item]):

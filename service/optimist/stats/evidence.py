@@ -140,15 +140,18 @@ class Evidence(Stored):
                 if part:
                     part.fade(factor)
 
-    def add_decisions(self, at: float, slots: Ints, vectors: Floats | None, past: Floats | None = None) -> None:
-        """`past` gives the counts of imported rows. Those with vectors count 1 each."""
+    def open_cohort(self, at: float) -> None:
+        self.advance(at)
         if self.timeline.make_room():
             self._fit(at)
-        self.timeline.add_decisions(at, slots, past)
-        self.decisions += self.timeline.decisions[-1]
+        self.timeline.open_cohort(at)
+
+    def add_decisions(self, slots: Ints, vectors: Floats | None, past: Floats | None = None) -> None:
+        """To the newest cohort. `past` gives the counts of imported rows. Those with vectors count 1 each."""
+        self.decisions += self.timeline.add_decisions(slots, past)
         if self.linear and vectors is not None:
             self.linear.add_decisions(slots, vectors)
-            self.timeline.vectors[-1] = summed_by(self.linear.blocks_of(slots), vectors, len(self.linear.b))
+            self.timeline.vectors[-1] += summed_by(self.linear.blocks_of(slots), vectors, len(self.linear.b))
 
     def add_rewards(self, at: float, rewards: Rewards, vectors: Floats | None, past: Floats | None = None) -> None:
         """`past` gives the counts of imported rows, which say nothing about delays."""

@@ -1,5 +1,7 @@
 """How much old evidence still counts, under `half_life_s`."""
 
+import math
+
 import numpy as np
 
 from optimist.arrays import Floats
@@ -34,6 +36,11 @@ class Forgetting(Stored):
         since, before, pace = self._eras[-1]
         previous, self._step = self._step, (before + pace * (at - since)) // 1
         return float(0.5 ** ((self._step - previous) / STEPS_A_HALF_LIFE))
+
+    def steady_until(self) -> float:
+        """When the evidence is next due to fade."""
+        since, before, pace = self._eras[-1] if self._eras else (0, 0, 0)
+        return since + (self._step + 1 - before) / pace if pace else math.inf
 
     def weights(self, decided_at: Floats) -> Floats:
         """What decisions made at these times weigh now."""

@@ -81,10 +81,17 @@ class History(Stored):
         by_kind = (part[:, len(Group) :] for part in self._parts())
         return Cells(*(np.sum([part[:, kind :: len(Kind)] for kind in kinds], axis=0) for part in by_kind))
 
-    def add_decisions(self, at: float, decisions: Decisions) -> None:
+    def newest_cohort(self) -> tuple[float, int]:
+        """When it opened, and how many decisions it has."""
+        return self.timeline.times.item(-1), int(sum(self.timeline.decisions[-1, : len(Group)].tolist()))
+
+    def open_cohort(self, at: float) -> None:
         self.timeline.make_room()
-        self.timeline.add_decisions(at, _columns(decisions.slots, decisions.flags))
-        self.gaps[-1] = sum(decisions.gap.tolist())
+        self.timeline.open_cohort(at)
+
+    def add_decisions(self, decisions: Decisions) -> None:
+        self.timeline.add_decisions(_columns(decisions.slots, decisions.flags))
+        self.gaps[-1] += sum(decisions.gap.tolist())
 
     def add_rewards(self, at: float, rewards: Rewards, flags: Ints) -> None:
         values, previous = rewards.values, rewards.previous

@@ -74,14 +74,19 @@ class Timeline(Stored):
     def cohorts_of(self, decided_at: Floats) -> Ints:
         return self._starts[1 : self.size].searchsorted(decided_at, "right")
 
-    def add_decisions(self, at: float, columns: Ints, past: Floats | None = None) -> None:
-        """Open a cohort. There must be room: see `make_room`. `past` gives the counts of imported rows."""
+    def open_cohort(self, at: float) -> None:
+        """There must be room: see `make_room`."""
         self._starts[self.size] = self._times[self.size] = at
-        counts = self._counts[self.size]
-        counts[_DECISIONS] = np.bincount(columns, past, counts.shape[1])
-        if past is not None:
-            counts[_PAST] = counts[_DECISIONS]
         self.size += 1
+
+    def add_decisions(self, columns: Ints, past: Floats | None = None) -> Floats:
+        """Add to the newest cohort, and return what each column got. `past` gives the counts of imported rows."""
+        counts = self._counts[self.size - 1]
+        added: Floats = np.bincount(columns, past, counts.shape[1])  # type: ignore[assignment]
+        counts[_DECISIONS] += added
+        if past is not None:
+            counts[_PAST] += added
+        return added
 
     def add_rewards(self, decided_at: Floats, columns: Ints, *amounts: Floats) -> None:
         """`amounts` are added to `heard`, `sums` and, if given, `squares`."""

@@ -90,7 +90,7 @@ async def restore(store: Store, path: Path, names: list[str], *, replace: bool, 
             continue
         if not await run_script(store.link, "restore", name, "replace" if replace else "", more_keys=staged):
             raise InputError(f"Experiment {name!r} was created during the restore. Pass --replace to overwrite it.")
-        await store.register(name)
+        await store.registry.stamp(name)
         staged = None
         done()
 

@@ -1,12 +1,13 @@
-"""Checks at start-up that Redis will keep what it is given."""
+"""Checks that Redis will keep what it is given: its settings at start-up, and its room later on."""
 
+from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
+from redis.asyncio import Redis
 
 from optimist.errors import StartupError, UnavailableError
 from optimist.store.link.link import Link
-from optimist.store.link.node import Node
 
 OLDEST_VERSION = (7, 0)
 
@@ -15,11 +16,7 @@ async def check_redis(url: str, *, allow_volatile: bool) -> list[str]:
     """Raises `StartupError` if it is unfit. Returns warnings about what it could lose in a crash."""
     try:
         async with Link(url) as link:
-
-            async def ask_all(_: Node) -> dict[str, dict[str, Any]]:
-                return {node.name: await _facts(node) for node in link.primaries}
-
-            found = await link.patiently(b"", ask_all)
+            found = await link.on_each(_facts)
             return [warning for name, facts in found.items() for warning in _judge(name, facts, allow_volatile)]
     except UnavailableError as error:
         raise StartupError(f"{str(error).split('.')[0]}. Check the Redis URL.") from None
@@ -27,12 +24,31 @@ async def check_redis(url: str, *, allow_volatile: bool) -> list[str]:
         raise StartupError("The Redis URL has an option that redis-py does not know.") from None
 
 
-async def _facts(node: Node) -> dict[str, Any]:
+async def check_writable(link: Link) -> None:
+    """Raise `UnavailableError` unless Redis would take a write now. It refuses such a script when it is full."""
+    await link.on_each(lambda redis: redis.eval("#!lua\nreturn 1", 0), patience=1.0)
+
+
+async def memory(link: Link) -> dict[str, tuple[int, int]]:
+    """For each primary that will say, the bytes that it uses and its limit, which is the machine's if unset."""
+
+    async def ask(redis: Redis) -> Any:
+        with suppress(exceptions.NoPermissionError):
+            return await redis.info("memory")
+
+    return {
+        name: (info["used_memory"], info.get("maxmemory") or info.get("total_system_memory", 0))
+        for name, info in (await link.on_each(ask, patience=1.0)).items()
+        if info
+    }
+
+
+async def _facts(redis: Redis) -> dict[str, Any]:
     """Managed services and ACLs often forbid `CONFIG`, and some `INFO` too."""
     facts: dict[Any, Any] = {}
     try:
-        facts |= await node.redis.info()
-        facts |= await node.redis.config_get("save", "appendfsync")
+        facts |= await redis.info()
+        facts |= await redis.config_get("save", "appendfsync")
     except exceptions.ResponseError:
         pass
     return facts

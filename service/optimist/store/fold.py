@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optimist.experiment.model import Model
-from optimist.stats.events import DEFERRED, Rewards
+from optimist.stats.events import Rewards
 from optimist.store import frames
 
 
@@ -22,8 +22,7 @@ def fold(model: Model, logged_at: int, frame: bytes) -> None:
 
 def _fold_events(model: Model, at: float, frame: bytes) -> None:
     model.started = True
-    made, reports = frames.decisions_in(frame), frames.rewards_in(frame)
-    counted = made.where(made.heads["flags"] < DEFERRED)
+    counted, reports = frames.decisions_in(frame).counted(), frames.rewards_in(frame)
     if reports:
         entries, records = reports
         counted = counted.followed_by(records.where(entries["exposes"]))

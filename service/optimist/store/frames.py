@@ -19,8 +19,8 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from optimist.experiment.decide import Pick
 from optimist.experiment.definition import Definition
+from optimist.experiment.picks import Picks
 from optimist.stats.events import DEFERRED, Decisions, Past
 
 MICROSECONDS = 1_000_000
@@ -47,6 +47,7 @@ _REWARD_FIELDS = np.dtype(
         ("exposes", "?"),
     ]
 )
+_FLAGS_OFFSET, _DEFERRED_FLAGS = 2, bytes(range(DEFERRED, 256))
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -59,16 +60,20 @@ def pack_past(past: Past) -> bytes:
     return b"I" + packed
 
 
-def pack_record(pick: Pick, deferred: bool = False) -> bytes:
-    head = _RECORD.pack(
-        _RECORD.size + len(pick.payload),
-        pick.flags | DEFERRED * deferred,
-        pick.arm,
-        pick.probability,
-        pick.bonus if pick.bonus < _FLOAT32_MAX else _FLOAT32_MAX,
-        pick.gap,
-    )
-    return head + pick.payload
+def pack_records(picks: Picks) -> list[bytes]:
+    pack, head, bonuses = _RECORD.pack, _RECORD.size, picks.bonuses
+    if not sum(bonuses) < _FLOAT32_MAX:
+        bonuses = [bonus if bonus < _FLOAT32_MAX else _FLOAT32_MAX for bonus in bonuses]
+    return [
+        pack(head + len(payload), flags, arm, probability, bonus, gap) + payload
+        for flags, arm, probability, bonus, gap, payload in zip(
+            picks.flags, picks.arms, picks.probabilities, bonuses, picks.gaps, picks.payloads, strict=True
+        )
+    ]
+
+
+def deferred(record: bytes) -> bytes:
+    return b"%b%c%b" % (record[:_FLAGS_OFFSET], record[_FLAGS_OFFSET] | DEFERRED, record[_FLAGS_OFFSET + 1 :])
 
 
 @dataclass(slots=True)
@@ -78,6 +83,8 @@ class Records:
 
     @classmethod
     def parse(cls, frame: bytes, start: int, end: int) -> Self:
+        if alike := cls._parse_alike(frame, start, end):
+            return alike
         heads, payloads = [], []
         while start < end:
             body, stop = start + _RECORD.size, start + (frame[start] | frame[start + 1] << 8)
@@ -87,6 +94,23 @@ class Records:
             payloads.append(frame[body:stop])
             start = stop
         return cls(np.frombuffer(b"".join(heads), _RECORD_FIELDS), payloads)
+
+    @classmethod
+    def _parse_alike(cls, frame: bytes, start: int, end: int) -> Self | None:
+        """Records of one size, as all are but those with named features, need no walk from each to the next."""
+        size = int.from_bytes(frame[start : min(start + 2, end)], "little")
+        if size < _RECORD.size or (end - start) % size:
+            return None
+        heads = np.ndarray((end - start) // size, _RECORD_FIELDS, frame, start, (size,))
+        if (heads["size"] != size).any():
+            return None
+        if size == _RECORD.size:
+            return cls(heads, [b""] * len(heads))
+        return cls(heads, [frame[place + _RECORD.size : place + size] for place in range(start, end, size)])
+
+    def counted(self) -> "Records":
+        """Those that do not wait for an exposure."""
+        return self.where(self.heads["flags"] < DEFERRED)
 
     def where(self, wanted: NDArray[np.bool_]) -> "Records":
         places = wanted.nonzero()[0]
@@ -116,6 +140,16 @@ class Records:
 
 def decisions_in(frame: bytes) -> Records:
     return Records.parse(frame, HEADER.size, HEADER.unpack_from(frame)[1])
+
+
+def only_decisions(frame: bytes) -> bytes | None:
+    """The records of a frame that holds nothing else."""
+    return frame[HEADER.size :] if has_events(frame) and not HEADER.unpack_from(frame)[2] else None
+
+
+def count_featureless(records: bytes) -> int:
+    """How many of these records, which have no payload, are not deferred."""
+    return len(records[_FLAGS_OFFSET :: _RECORD.size].translate(None, _DEFERRED_FLAGS))
 
 
 def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records] | None:

@@ -23,17 +23,18 @@ class Signer:
         self._signature = hashlib.blake2s(key=secret, digest_size=_SIGNATURE_BYTES)
         self._digest = hashlib.blake2s(key=secret, digest_size=16)
 
-    def decision_id(self, position: bytes) -> str:
-        signature = self._signature.copy()
+    def decision_id(self, at: int, offset: int, size: int) -> str:
+        position, signature = POSITION.pack(at, offset, size), self._signature.copy()
         signature.update(position)
-        return self._prefix + (position + signature.digest()).hex()
+        return f"{self._prefix}{position.hex()}{signature.hexdigest()}"
 
     def position(self, decision_id: str) -> bytes:
         try:
             position = bytes.fromhex(decision_id[-_TOKEN_LENGTH : -2 * _SIGNATURE_BYTES])
-        except ValueError:
+            genuine = self.decision_id(*POSITION.unpack(position))
+        except (ValueError, struct.error):
             raise UnknownDecisionError from None
-        if not hmac.compare_digest(decision_id.encode(), self.decision_id(position).encode()):
+        if not hmac.compare_digest(decision_id.encode(), genuine.encode()):
             raise UnknownDecisionError
         return position
 

@@ -3,9 +3,6 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-# A hash from each name to a stamp that changes with its definition. It may briefly hold one that does not exist.
-REGISTRY = b"optimist:experiments"
-
 
 class Keys(NamedTuple):
     """Every script is given all of these, in this order."""

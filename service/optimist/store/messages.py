@@ -1,11 +1,12 @@
 """What is sent to the scripts that read and extend the log, and what comes back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import msgpack
 
-from optimist.schema.reward import RewardSpec
+from optimist.store.frames import MICROSECONDS
 
 Verdict = Literal[b"applied", b"duplicate", b"ignored", b"late", b"unknown", b"out_of_range"]
 ImportVerdict = Literal[b"applied", b"duplicate", b"stale", b"out_of_order"]
@@ -19,7 +20,12 @@ Claim = tuple[bytes, bool, bytes, bytes, bytes]
 Report = tuple[bytes, bool, float | Literal[False], bytes | Literal[False]]
 
 
-class Tail(NamedTuple):
+# How rewards combine, and the lowest and the highest total.
+Rules = tuple[str, float, float]
+
+
+@dataclass(slots=True)
+class Tail:
     """What a reader lacked."""
 
     now: int
@@ -35,7 +41,8 @@ class Scan(NamedTuple):
     frames: list[tuple[int, bytes]]
 
 
-class Receipt(NamedTuple):
+@dataclass(slots=True)
+class Receipt:
     at: int  # the time of the frame
     closed: int  # no decision up to this time can be rewarded, whatever the window is now
     claims: list[int | bytes]  # the offset of each claim's records, or the memo that it lost to
@@ -44,32 +51,17 @@ class Receipt(NamedTuple):
 
 @dataclass(slots=True)
 class Commit:
+    experiment: str
     writer: bytes
     sequence: int  # with `writer`, recognises a batch that is sent twice
     deadline: int  # on Redis's clock
     revision: int  # of the definition that the batch was checked and scored under
     position: int  # how far the writer has folded
     must_be_current: bool  # refuse the batch if the log has gone on from there
-    reward: RewardSpec
+    rules: Rules | tuple[()]  # if there are reports
     decisions: bytes
     claims: list[Claim]
     reports: list[Report]
-
-    def pack(self) -> bytes:
-        """All but `decisions`, which go as an argument of their own."""
-        low, high = self.reward.bounds
-        rules = {"combine": self.reward.combine, "low": low, "high": high}
-        terms = (
-            self.writer,
-            self.sequence,
-            self.deadline,
-            self.revision,
-            self.position,
-            self.must_be_current,
-        )
-        # Redis's MessagePack library predates the binary type, and reads bytes only as strings.
-        packed: bytes = msgpack.packb((*terms, rules, self.claims, self.reports), use_bin_type=False)
-        return packed
 
 
 @dataclass(slots=True)
@@ -77,13 +69,45 @@ class Reply:
     tail: Tail
     receipt: Receipt | None  # None if the batch was refused, as stale or late, and nothing was written
 
-    @classmethod
-    def parse(cls, packed: bytes, own_frame: bytes | None = None) -> Self:
-        """The batch's own frame comes apart from the others, if it is the next that its writer lacks."""
-        tail, receipt = unpack(packed)
+    def lag(self) -> float:
+        """The age in seconds of the oldest frame that the batch was scored without."""
+        frames = self.tail.frames
+        if not frames or (self.receipt and frames[0][0] == self.receipt.at):
+            return 0.0
+        return max(self.tail.now - frames[0][0], 0) / MICROSECONDS
+
+
+def pack_commits(commits: list[Commit]) -> list[bytes]:
+    """The script's arguments. Decisions go apart, as its own frames come back, to be copied less often."""
+    terms = [
+        (
+            each.writer,
+            each.sequence,
+            each.deadline,
+            each.revision,
+            each.position,
+            each.must_be_current,
+            each.rules,
+            each.claims,
+            each.reports,
+        )
+        for each in commits
+    ]
+    # Redis's MessagePack library predates the binary type, and reads bytes only as strings.
+    return [msgpack.packb(terms, use_bin_type=False), *[commit.decisions for commit in commits]]
+
+
+def parse_replies(packed: bytes, *own_frames: bytes) -> Iterator[Reply | None]:
+    """None stands for an experiment that does not exist."""
+    now, replies = unpack(packed)
+    for reply, own_frame in zip(replies, own_frames, strict=True):
+        if not reply:
+            yield None
+            continue
+        head, frames, receipt = reply
         if own_frame:
-            tail[2].append((tail[1], own_frame))
-        return cls(Tail(*tail), Receipt(*unpack(receipt)) if receipt else None)
+            frames.append((head, own_frame))
+        yield Reply(Tail(now, head, frames), Receipt(*receipt) if receipt else None)
 
 
 def unpack(packed: bytes) -> Any:

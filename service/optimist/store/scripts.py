@@ -28,7 +28,7 @@ async def run_script(
     more_keys: Sequence[bytes] = (),
 ) -> Any:
     """Run a script on the keys of an experiment. A nil reply means that there is no such experiment."""
-    source, digest = _assembled(script)
+    source, digest = assembled(script)
     keys = (*keys_of(name), *more_keys)
     command: Command = ("EVALSHA", digest, len(keys), *keys, *arguments)
 
@@ -51,7 +51,8 @@ async def run_script(
 
 
 @cache
-def _assembled(name: str) -> tuple[str, str]:
+def assembled(name: str) -> tuple[str, str]:
+    """A script's source and its digest."""
     shebang, body = _read(name).split("\n", 1)
     uses = re.match(r"-- uses: (.+)", body)
     source = "\n".join([shebang, *map(_read, ["prelude", *(uses[1].split() if uses else [])]), body])

@@ -1,36 +1,29 @@
 """A typed call for each script. Every one of them is safe to send twice."""
 
+import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from redis import exceptions
-from redis.asyncio import Redis
+import msgpack
 
+from optimist.errors import OptimistError, RefusedError, UnknownExperimentError, UnreadableError
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.stats.events import Past
 from optimist.store import frames, snapshot
 from optimist.store.ids import Signer
-from optimist.store.keys import REGISTRY, keys_of
+from optimist.store.keys import keys_of
 from optimist.store.link.link import PATIENCE_S, Link
-from optimist.store.link.node import Node
-from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, unpack
+from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, pack_commits, parse_replies, unpack
+from optimist.store.registry import Registry
 from optimist.store.scripts import run_script
+from optimist.store.state import State
 
 # A snapshot can be a hundred megabytes.
 SNAPSHOT_PATIENCE_S = 20.0
-
-
-@dataclass(slots=True)
-class Loaded:
-    model: Model
-    signer: Signer
-    position: int
-    revision: int
 
 
 @dataclass(slots=True)
@@ -41,37 +34,10 @@ class Usage:
 
 class Store:
     def __init__(self, link: Link) -> None:
-        self.link = link
-
-    async def check_writable(self) -> None:
-        """Raise `UnavailableError` unless Redis would take a write now. It refuses such a script when it is full."""
-        await self._on_each(lambda redis: redis.eval("#!lua\nreturn 1", 0), patience=1.0)
-
-    async def memory(self) -> dict[str, tuple[int, int]]:
-        """For each primary that will say, the bytes that it uses and its limit, which is the machine's if unset."""
-
-        async def ask(redis: Redis) -> Any:
-            with suppress(exceptions.NoPermissionError):
-                return await redis.info("memory")
-
-        return {
-            name: (info["used_memory"], info.get("maxmemory") or info.get("total_system_memory", 0))
-            for name, info in (await self._on_each(ask, patience=1.0)).items()
-            if info
-        }
-
-    async def registry(self) -> dict[str, bytes]:
-        stamps = await self._command(REGISTRY, lambda redis: redis.hgetall(REGISTRY))
-        return {name.decode(): stamp for name, stamp in stamps.items()}
-
-    async def register(self, name: str) -> None:
-        await self.link.patiently(REGISTRY, lambda node: node.write(("HSET", REGISTRY, name, secrets.token_hex(4))))
+        self.link, self.registry = link, Registry(link)
 
     def node_of(self, name: str) -> str:
         return self.link.owner(keys_of(name).meta).name
-
-    async def names(self) -> list[str]:
-        return sorted(await self.registry())
 
     async def create(
         self, name: str, definition: Definition, replaces: int | None = None, *, whatever_followed: bool = False
@@ -83,20 +49,19 @@ class Store:
         fields = snapshot.pack(Model(definition), None)
         condition = ("revision" if whatever_followed else "head", replaces or "")
         arguments = (*condition, secrets.token_bytes(32), *_lifetimes(definition), *chain(*fields.items()))
-        # The registry is on another Cluster node, so it cannot change in the same step. Registering before
-        # survives a crash in between, and registering after survives a concurrent `delete`.
-        await self.register(name)
+        # Registering before survives a crash in between, and registering after survives a concurrent `delete`.
+        await self.registry.stamp(name)
         created = await self._run("create", name, *arguments)
-        await self.register(name)
+        await self.registry.stamp(name)
         return bool(created)
 
     async def delete(self, name: str) -> bool:
         keys = (*keys_of(name), *keys_of(name, "restoring:"))
-        existed = await self._command(keys[0], lambda redis: redis.exists(*keys))
+        existed = await self.link.command(keys[0], lambda redis: redis.exists(*keys))
         await self.link.patiently(keys[0], lambda node: node.write(("UNLINK", *keys)))
-        await self._command(REGISTRY, lambda redis: redis.hdel(REGISTRY, name))
-        if await self._command(keys[0], lambda redis: redis.exists(keys[0])):
-            await self.register(name)
+        await self.registry.remove(name)
+        if await self.link.command(keys[0], lambda redis: redis.exists(keys[0])):
+            await self.registry.stamp(name)
         return bool(existed)
 
     async def define(self, name: str, definition: Definition, revision: int, head: int | None = None) -> bool:
@@ -104,14 +69,27 @@ class Store:
         frame = frames.pack_definition(definition)
         defined = await self._run("define", name, revision, head or "", frame, *_lifetimes(definition))
         if defined:
-            await self.register(name)
+            await self.registry.stamp(name)
         return bool(defined)
 
     async def erase(self, name: str, unit_key: bytes) -> bool:
         return bool(await self._run("erase", name, unit_key))
 
-    async def commit(self, name: str, commit: Commit) -> Reply:
-        return Reply.parse(*await self._run("commit", name, commit.pack(), commit.decisions))
+    async def commit(self, commits: list[Commit]) -> list[Reply | OptimistError]:
+        """Record the batches of different experiments in one call. On a Cluster there can only be one."""
+        first, *others = (commit.experiment for commit in commits)
+        keys = [key for name in others for key in keys_of(name)]
+        try:
+            result = await run_script(self.link, "commit", first, *pack_commits(commits), more_keys=keys)
+        except (UnreadableError, RefusedError) as error:
+            if not others:
+                return [error]
+            # The fault may be with one of them. Those that were recorded before it get their receipts again.
+            return [reply for (reply,) in await asyncio.gather(*(self.commit([commit]) for commit in commits))]
+        return [
+            reply or UnknownExperimentError(commit.experiment)
+            for commit, reply in zip(commits, parse_replies(*result), strict=True)
+        ]
 
     async def read(self, name: str, position: int) -> Tail:
         return Tail(*unpack(await self._run("read", name, position)))
@@ -121,21 +99,21 @@ class Store:
 
     async def marks(self, name: str, positions: list[bytes]) -> list[bytes | None]:
         key = keys_of(name).marks
-        return list(await self._command(key, lambda redis: redis.hmget(key, positions))) if positions else []
+        return list(await self.link.command(key, lambda redis: redis.hmget(key, positions))) if positions else []
 
     async def add_past(self, name: str, revision: int, source: bytes, part: int, past: Past) -> ImportVerdict:
         verdict: ImportVerdict = await self._run("import", name, revision, source, part, frames.pack_past(past))
         return verdict
 
-    async def load(self, name: str) -> Loaded:
+    async def load(self, name: str) -> State:
         secret, position, flat = await self._run("load", name, patience=SNAPSHOT_PATIENCE_S / 2)
         model, revision = snapshot.unpack(name, snapshot.fields_of(flat))
-        return Loaded(model, Signer(name, secret), int(position), revision or int(position))
+        return State(name, model, Signer(name, secret), int(position), revision or int(position))
 
-    def save(self, name: str, state: Loaded) -> Awaitable[object]:
+    def save(self, state: State) -> Awaitable[object]:
         """Copies the state at once, so it is free to move on while the result is awaited."""
         fields = snapshot.pack(state.model, state.revision)
-        return self._run("save", name, state.position, *chain(*fields.items()), patience=SNAPSHOT_PATIENCE_S)
+        return self._run("save", state.name, state.position, *chain(*fields.items()), patience=SNAPSHOT_PATIENCE_S)
 
     async def sweep(self, name: str) -> tuple[bool, float]:
         """Free what has expired. Returns whether to save a snapshot, and the seconds until the next sweep."""
@@ -143,23 +121,13 @@ class Store:
         return bool(snapshot_due), wait_ms / 1000
 
     async def usage(self, name: str) -> Usage:
-        outcomes = ("applied", "duplicate", "ignored", "late")
-        held, *counts = await self._run("usage", name, *outcomes)
-        return Usage(held, {outcome: int(count or 0) for outcome, count in zip(outcomes, counts, strict=True)})
+        held, outcomes = msgpack.unpackb(await self._run("usage", name))
+        return Usage(held, outcomes)
 
     def _run(
         self, script: str, name: str, *arguments: bytes | str | int, patience: float = PATIENCE_S
     ) -> Awaitable[Any]:
         return run_script(self.link, script, name, *arguments, patience=patience)
-
-    async def _command(self, key: bytes, call: Callable[[Redis], Any]) -> Any:
-        return await self.link.patiently(key, lambda node: call(node.redis))
-
-    async def _on_each(self, call: Callable[[Redis], Any], patience: float) -> dict[str, Any]:
-        async def ask_all(_: Node) -> dict[str, Any]:
-            return {node.name: await call(node.redis) for node in self.link.primaries}
-
-        return await self.link.patiently(REGISTRY, ask_all, patience)
 
 
 def _lifetimes(definition: Definition) -> list[int]:

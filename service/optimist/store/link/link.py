@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from redis import exceptions
+from redis.asyncio import Redis
 from redis.crc import key_slot
 
-from optimist.errors import UnavailableError
+from optimist.errors import RefusedError, UnavailableError
 from optimist.store.link.address import Address, Host
 from optimist.store.link.node import Node, UnconfirmedError
 
@@ -42,7 +43,7 @@ class Link:
         self._nodes: dict[Host, Node] = {}
         self._first_slots: list[int] = []
         self._owners: list[Node] = []  # of the slots from each of those on
-        self._is_cluster = False
+        self.is_cluster = False
         self._finding: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -99,9 +100,21 @@ class Link:
                     raise UnavailableError(f"Redis {problem}. Repeating the request is safe.") from None
             except exceptions.RedisError as error:
                 logger.error("Redis refused a command: %s", error)
-                raise UnavailableError("Redis refused the command. The service's log says why.") from None
+                raise RefusedError from None
             await asyncio.sleep(pause)
             pause = min(2 * pause + 0.005, 0.1)
+
+    async def command(self, key: bytes, call: Callable[[Redis], Any]) -> Any:
+        """Send an idempotent command to the primary that holds a key."""
+        return await self.patiently(key, lambda node: call(node.redis))
+
+    async def on_each(self, call: Callable[[Redis], Any], patience: float = PATIENCE_S) -> dict[str, Any]:
+        """The same, to every primary. The replies are by their names."""
+
+        async def ask_all(_: Node) -> dict[str, Any]:
+            return {node.name: await call(node.redis) for node in self.primaries}
+
+        return await self.patiently(b"", ask_all, patience)
 
     def owner(self, key: bytes) -> Node:
         if len(self._owners) == 1:
@@ -141,13 +154,13 @@ class Link:
     async def _ask_server(self, host: Host) -> dict[int, Host]:
         """The primary of each range of slots. A server that is not part of a Cluster has them all."""
         server: Any = self._node(host, self._address.options).redis
-        if self._owners and not self._is_cluster:
+        if self._owners and not self.is_cluster:
             return {0: host}
         try:
             ranges = await server.execute_command("CLUSTER", "SLOTS")
         except exceptions.ResponseError:
             return {0: host}
-        self._is_cluster = True
+        self.is_cluster = True
         return {first: ((name or b"").decode() or host[0], port) for first, _, (name, port, *_), *_ in ranges}
 
     def _node(self, host: Host, options: dict[str, Any]) -> Node:

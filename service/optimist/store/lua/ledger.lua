@@ -39,4 +39,6 @@ function Ledger:expire(cutoff)
   return true
 end
 
-local marks, units = ledger(MARKS, MARKS_DUE), ledger(UNITS, UNITS_DUE)
+local marks, units
+
+local function open_ledgers() marks, units = ledger(MARKS, MARKS_DUE), ledger(UNITS, UNITS_DUE) end

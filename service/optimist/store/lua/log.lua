@@ -15,7 +15,7 @@ local function allocation(bytes)
 end
 
 -- Pages just fill an allocation, so little is lost to rounding, and grow with the records, which share their cost.
-local function append(at, frame, record_size)
+local function append(meta, at, frame, record_size)
   local id, offset = int(at), 0
   local most = math.min(PAGE_RECORDS * (record_size or 0), LARGEST_PAGE)
   while offset < #frame do
@@ -23,11 +23,12 @@ local function append(at, frame, record_size)
     redis.call('XADD', LOG, id .. '-' .. int(offset), 'p', frame:sub(offset + 1, offset + size))
     offset = offset + size
   end
-  redis.call('HSET', META, 'head', id)
-  redis.call('HINCRBY', META, 'logged_bytes', #frame)
+  redis.call('HSET', META, 'head', id, 'logged_bytes', int(meta.logged_bytes + #frame))
 end
 
 local pages_read = {}
+
+local function forget_pages() pages_read = {} end
 
 -- The page that holds that byte of a frame, and where in the frame it starts.
 local function read_page(at, offset)
@@ -78,8 +79,8 @@ local function frames_after(position, most)
   return frames
 end
 
--- What a reader at `position` lacks: {now, head, frames}, with false for frames if it must load the snapshot.
-local function tail(meta, position)
-  if position == meta.head then return { now, meta.head, {} } end
-  return { now, meta.head, continues(meta, position) and frames_after(position, TAIL_PAGES) }
+-- What a reader at `position` lacks: the next frames, or false if it must load the snapshot.
+local function lacking(meta, position)
+  if position == meta.head then return {} end
+  return continues(meta, position) and frames_after(position, TAIL_PAGES)
 end

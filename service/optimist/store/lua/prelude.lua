@@ -1,5 +1,13 @@
 -- Shared by every script. Times are microseconds on Redis's clock, which a Lua number holds exactly.
-local META, LOG, SNAPSHOT, MARKS, MARKS_DUE, UNITS, UNITS_DUE, RECEIPTS = unpack(KEYS)
+local META, LOG, SNAPSHOT, MARKS, MARKS_DUE, UNITS, UNITS_DUE, RECEIPTS = unpack(KEYS, 1, 8)
+
+-- Turns to the keys of the script's nth experiment.
+local function use_keys(n)
+  META, LOG, SNAPSHOT, MARKS, MARKS_DUE, UNITS, UNITS_DUE, RECEIPTS = unpack(KEYS, 8 * n - 7, 8 * n)
+end
+
+-- The verdicts on rewards that the meta hash counts.
+local COUNTED = { applied = true, duplicate = true, ignored = true, late = true }
 
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
@@ -11,7 +19,7 @@ local function int(number) return string.format('%d', number) end
 local function read_meta(...)
   local names, values, meta = { ... }, redis.call('HMGET', META, ...), {}
   if not values[1] then return nil end
-  for i, name in ipairs(names) do meta[name] = assert(tonumber(values[i]), 'the meta hash is damaged') end
+  for i = 1, #names do meta[names[i]] = values[i] + 0 end -- fails if the hash is damaged
   return meta
 end
 

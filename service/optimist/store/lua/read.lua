@@ -2,4 +2,4 @@
 -- uses: log
 -- Returns the frames after a position.
 local meta = read_meta('head', 'floor')
-return meta and cmsgpack.pack(tail(meta, tonumber(ARGV[1]))) or false
+return meta and cmsgpack.pack({ now, meta.head, lacking(meta, tonumber(ARGV[1])) }) or false

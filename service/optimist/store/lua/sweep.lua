@@ -12,6 +12,7 @@ if not meta then return false end
 -- Once a mark may be gone its decision stays closed, even if the window or the retention is lengthened afterwards.
 local expired = math.max(now - meta.retention, 0)
 if meta.closed < math.min(expired, meta.head) then redis.call('HSET', META, 'closed', int(expired)) end
+open_ledgers()
 local more = marks:expire(expired)
 more = units:expire(math.max(now - meta.stickiness, 0)) or more
 

@@ -1,0 +1,21 @@
+"""Forgets units."""
+
+from contextlib import suppress
+
+from optimist.engine.engine import Engine
+from optimist.errors import UnknownExperimentError
+
+
+async def erase(engine: Engine, name: str, unit: str) -> bool:
+    """Returns whether the experiment knew the unit."""
+    state = await engine.current(name)
+    return await engine.store.erase(name, state.signer.digest(unit))
+
+
+async def erase_everywhere(engine: Engine, unit: str) -> list[str]:
+    """Returns the experiments that knew the unit."""
+    found = []
+    for name in await engine.store.registry.names():
+        with suppress(UnknownExperimentError):
+            found += [name] * await erase(engine, name, unit)
+    return found
