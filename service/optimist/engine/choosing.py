@@ -29,7 +29,10 @@ class Choosing:
         self._choices: list[Choice] = []
         self.records = b""  # of all but the claims
         self.claims: list[Claim] = []
-        self._sort(tasks, now)
+        if (usual := state.model.usual_ask) and not [task for task in tasks if len(task.request) > 1]:
+            self._simple, self._asks = tasks, [usual] * len(tasks)
+        else:
+            self._sort(tasks, now)
         if self._asks or self._choices:
             self._decide(now, stock)
 
@@ -55,7 +58,7 @@ class Choosing:
         for task in tasks:
             request = task.request
             try:
-                if request.keys() <= _SIMPLE:
+                if _SIMPLE.issuperset(request):
                     self._asks.append(ask_for(model, request))
                     self._simple.append(task)
                 elif request.get("force"):

@@ -16,7 +16,7 @@ _NO_BEARING = frozenset({"experiment", "unit", "request_id", "defer"})
 
 
 def ask_for(model: Model, request: ChooseRequest) -> Ask:
-    if model.usual_ask and request.keys() <= _NO_BEARING:
+    if model.usual_ask and _NO_BEARING.issuperset(request):
         return model.usual_ask
     if model.space:
         ask = _with_features(model, request)

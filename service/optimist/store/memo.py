@@ -13,6 +13,9 @@ from optimist.store.ids import POSITION
 Served = tuple[str, float, Reason, int]
 
 
+_pack = msgpack.Packer().pack  # making a packer costs more than using it
+
+
 @dataclass(slots=True)
 class Memo:
     """Stored as the first record's position, which the script fills in, followed by `note(…)`."""
@@ -26,7 +29,7 @@ class Memo:
     @staticmethod
     def note(served: list[Served], deferred: bool, assigned: int | None) -> bytes:
         ranks = [(arm, 1 if chance == 1 else chance, REASONS.index(why), size) for arm, chance, why, size in served]
-        note: bytes = msgpack.packb((deferred, assigned, *ranks))
+        note: bytes = _pack((deferred, assigned, *ranks))
         return note
 
     @classmethod

@@ -8,6 +8,9 @@ import msgpack
 
 from optimist.store.frames import MICROSECONDS
 
+# Redis's MessagePack library predates the binary type, and reads bytes only as strings.
+_pack = msgpack.Packer(use_bin_type=False).pack
+
 Verdict = Literal[b"applied", b"duplicate", b"ignored", b"late", b"unknown", b"out_of_range"]
 ImportVerdict = Literal[b"applied", b"duplicate", b"stale", b"out_of_order"]
 
@@ -93,8 +96,7 @@ def pack_commits(commits: list[Commit]) -> list[bytes]:
         )
         for each in commits
     ]
-    # Redis's MessagePack library predates the binary type, and reads bytes only as strings.
-    return [msgpack.packb(terms, use_bin_type=False), *[commit.decisions for commit in commits]]
+    return [_pack(terms), *[commit.decisions for commit in commits]]
 
 
 def parse_replies(packed: bytes, *own_frames: bytes) -> Iterator[Reply | None]:
