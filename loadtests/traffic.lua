@@ -10,13 +10,15 @@ function init(args)
     bodies[#bodies + 1] = body
     ready[#bodies] = not body:find('@@') and wrk.format('POST', path, head, body)
   end
-  experiment = bodies[1]:match('"experiment":"[^"]+"')
+  experiment = bodies[1]:match('"experiment":"([^"]+)"')
   if not rewarded then response = nil end
 end
 
 function request()
   if #unrewarded > 0 then
-    local body = ('{%s,%s,"reward":%d}'):format(experiment, table.remove(unrewarded), math.random(2) - 1)
+    local id = table.remove(unrewarded)
+    local name = id:match('(.+)%.') or experiment -- the baselines' ids do not name theirs
+    local body = ('{"experiment":"%s","decision_id":"%s","reward":%d}'):format(name, id, math.random(2) - 1)
     return wrk.format('POST', '/reward', head, body)
   end
   sent = sent + 1
@@ -25,7 +27,7 @@ function request()
 end
 
 function response(_, _, body)
-  unrewarded[#unrewarded + 1] = body:match('"decision_id":"[^"]+"')
+  unrewarded[#unrewarded + 1] = body:match('"decision_id":"([^"]+)"')
 end
 
 function done(summary, latency)

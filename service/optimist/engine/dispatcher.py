@@ -10,7 +10,7 @@ from optimist.store.messages import Reply
 from optimist.store.store import Store
 
 # A flight leaves once its batches have taken this long to score, so that Redis works on it while the next is scored.
-BOARDING_S = 0.0003
+BOARDING_S = 0.0001
 
 
 class Dispatcher:

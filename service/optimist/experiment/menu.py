@@ -42,17 +42,21 @@ class Menu:
 
     def of_actions(self, actions: list[Action], space: Space) -> "Menu":
         """A request's decision set. An action that is also a declared arm has that arm's value and pause."""
-        ids = [action["id"] for action in actions]
-        index = {name: place for place, name in enumerate(ids)}
-        for place, action in enumerate(actions):
-            if index[action["id"]] != place:
-                raise InvalidRequestError(f"actions: {action['id']!r} is listed more than once.")
-            if (kind := kind_of(action["features"])) != space.shape.action:
-                raise InvalidRequestError(
-                    f"actions[{place}].features: expected {describe(space.shape.action)}, but got {describe(kind)}."
-                )
-        playable = np.array([name not in self.values or self.playable[self.index[name]] for name in ids], bool)
-        features = [space.action.pack(action["features"], action["id"]) for action in actions]
+        ids, raw = [action["id"] for action in actions], [action["features"] for action in actions]
+        index = dict(zip(ids, range(len(ids)), strict=True))
+        if len(index) < len(ids):
+            repeated = next(name for place, name in enumerate(ids) if index[name] != place)
+            raise InvalidRequestError(f"actions: {repeated!r} is listed more than once.")
+        kinds, expected = list(map(kind_of, raw)), space.shape.action
+        if kinds.count(expected) < len(kinds):
+            place = next(place for place, kind in enumerate(kinds) if kind != expected)
+            raise InvalidRequestError(
+                f"actions[{place}].features: expected {describe(expected)}, but got {describe(kinds[place])}."
+            )
+        playable = np.ones(len(ids), bool)
+        for name in self.values.keys() & index.keys():
+            playable[index[name]] = self.playable[self.index[name]]
+        features = list(map(space.action.pack, raw, ids))
         return Menu(ids, index, playable, features, self.values)
 
 

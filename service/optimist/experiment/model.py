@@ -85,26 +85,32 @@ class Model(Stored):
             self.contextual.define(at, config.policy, self.menu.features)
 
     def add_decisions(self, at: float, decisions: Decisions) -> None:
-        if self.brings_actions:
-            decisions.slots = self._slots_of(decisions.payloads)
-        self.tally.add_decisions(decisions)
+        """As a cohort of their own."""
+        self.open_cohort(at)
+        self.join_cohort(decisions)
+        if self.newcomers:
+            self._promote(at)
+
+    def open_cohort(self, at: float) -> None:
+        self.started = True
         self.history.open_cohort(at)
-        self.history.add_decisions(decisions)
-        self._learn_decisions(at, decisions.slots, decisions.payloads, None)
+        self.evidence.open_cohort(at)
 
     def newest_cohort(self) -> tuple[int, float]:
         """How many more decisions may join it, and until when. Only for a model that `allows_bulk`."""
-        if self.newcomers or not self.history.timeline.size:
+        if not self.history.timeline.size:
             return 0, 0.0
         opened, size = self.history.newest_cohort()
         room = bulk_size(int(self.tally.decisions.sum()) - size) - size
         return room, min(opened + BULK_S, self.evidence.forgetting.steady_until())
 
-    def join_decisions(self, decisions: Decisions) -> None:
-        """Add to the newest cohort. It makes no difference how many are added at a time."""
+    def join_cohort(self, decisions: Decisions) -> None:
+        """Add to the newest. Without features, it makes no difference how many are added at a time."""
+        if self.brings_actions:
+            decisions.slots = self._slots_of(decisions.payloads)
         self.tally.add_decisions(decisions)
         self.history.add_decisions(decisions)
-        self.evidence.add_decisions(decisions.slots, None)
+        self._learn_decisions(decisions.slots, decisions.payloads, None)
 
     def add_rewards(self, at: float, rewards: Rewards, flags: Ints) -> None:
         """`flags` are those of the decisions that are rewarded."""
@@ -118,7 +124,11 @@ class Model(Stored):
     def add_past(self, at: float, past: Past) -> None:
         """Imported results teach the policy and count in the totals. No report rests on them."""
         self.tally.add_past(past)
-        self._learn_decisions(at, past.slots, past.payloads, past.counts)
+        self.started = True
+        self.evidence.open_cohort(at)
+        self._learn_decisions(past.slots, past.payloads, past.counts)
+        if self.newcomers:
+            self._promote(at)
         heard = ~np.isnan(past.values)
         if (single := heard & (past.counts == 1)).any():
             rewards = self._admitted(past.rewards(at, single))
@@ -130,15 +140,11 @@ class Model(Stored):
     def _admitted(self, rewards: Rewards) -> Rewards:
         return self.evidence.sizes.admit(rewards, damped=self.definition.config.policy.calibrates)
 
-    def _learn_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None) -> None:
-        self.started = True
-        self.evidence.open_cohort(at)
+    def _learn_decisions(self, slots: Ints, payloads: list[bytes], past: Floats | None) -> None:
         if self.contextual:
-            self.contextual.add_decisions(at, slots, payloads, past)
+            self.contextual.add_decisions(self.evidence.timeline.times.item(-1), slots, payloads, past)
         else:
             self.evidence.add_decisions(slots, None, past)
-        if self.newcomers:
-            self._promote(at)
 
     def _learn_rewards(self, at: float, rewards: Rewards, past: Floats | None) -> None:
         if self.contextual:

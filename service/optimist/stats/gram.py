@@ -12,6 +12,9 @@ from optimist.stored import Stored
 # plus 1 a row, and past this much its inverse is rebuilt from Σ.
 MOST_WEAR = 4_096.0
 
+# In one update, which pads every block to the rows of the busiest.
+MOST_ROWS = 256
+
 # Next to a diagonal entry this many times its size, a penalty is lost to rounding and Σ could turn singular.
 MOST_CONDITION = 1e12
 
@@ -64,9 +67,8 @@ class Gram(Stored):
 
         Σ⁻¹ ← Σ⁻¹ − (XΣ⁻¹)ᵀ (I + XΣ⁻¹Xᵀ)⁻¹ (XΣ⁻¹)
         """
-        most = max(64, len(self.penalty))  # the rows of one update, which is cubic in their number
-        for start in range(0, len(blocks), most):
-            self._add(*_stacked(blocks[start : start + most], vectors[start : start + most]))
+        for start in range(0, len(blocks), MOST_ROWS):
+            self._add(*_stacked(blocks[start : start + MOST_ROWS], vectors[start : start + MOST_ROWS]))
 
     def leverage(self, vectors: Floats) -> Floats:
         """xᵀΣ⁻¹x for every row and block: [rows, d] to [rows, blocks]."""
@@ -89,13 +91,15 @@ class Gram(Stored):
         where = slice(first, last + 1) if last - first + 1 == len(blocks) else blocks
         columns = np.ascontiguousarray(stack.mT)  # [blocks, d, rows]
         self.outer[where] += columns @ stack
-        projected = self.inverse[where] @ columns
-        inner = stack @ projected + _identity(stack.shape[1])
-        self.wear[where] += np.abs(inner.trace(axis1=1, axis2=2))
-        if self.wear.max() <= MOST_WEAR:
-            self.inverse[where] -= projected @ (np.linalg.inv(inner) @ projected.mT)
-        else:
-            self._rebuild(blocks)
+        _, dimensions, rows = columns.shape
+        if rows < dimensions:  # or else inverting Σ itself is the smaller job
+            projected = self.inverse[where] @ columns
+            inner = stack @ projected + _identity(rows)
+            self.wear[where] += np.abs(inner.trace(axis1=1, axis2=2))
+            if self.wear.max() <= MOST_WEAR:
+                self.inverse[where] -= projected @ (np.linalg.inv(inner) @ projected.mT)
+                return
+        self._rebuild(blocks)
 
     def _guarded_sigma(self, blocks: Ints) -> Floats:
         sigma = self.outer[blocks]

@@ -30,14 +30,16 @@ class State:
         self._closes = 0.0
 
     def fold(self, at: int, frame: bytes) -> None:
-        self.position = at
+        self.position, model = at, self.model
         try:
-            if not self._joins(at, frame):
-                self.settle()
-                fold(self.model, at, frame)
-                self._room = None
+            if model.allows_bulk and not model.newcomers and (records := frames.only_decisions(frame)):
+                self._join(at / frames.MICROSECONDS, records)
+                return
+            self.settle()
+            fold(model, at, frame)
         except _UNREADABLE:
             raise self._damage() from None
+        self._room = None
         if frames.is_definition(frame):
             self.revision = at
 
@@ -46,21 +48,23 @@ class State:
         if self._joining:
             records, self._joining = b"".join(self._joining), []
             try:
-                self.model.join_decisions(frames.Records.parse(records, 0, len(records)).counted().as_decisions())
+                self.model.join_cohort(frames.Records.parse(records, 0, len(records)).counted().as_decisions())
             except _UNREADABLE:
                 raise self._damage() from None
 
-    def _joins(self, at: int, frame: bytes) -> bool:
-        if not self.model.allows_bulk or not (records := frames.only_decisions(frame)):
-            return False
+    def _join(self, at: float, records: bytes) -> None:
+        model, counted = self.model, frames.count_featureless(records)
+        model.started = True
+        if not counted:
+            return
         if self._room is None:
-            self._room, self._closes = self.model.newest_cohort()
-        counted = frames.count_featureless(records)
-        if not 0 < counted <= self._room or at / frames.MICROSECONDS >= self._closes:
-            return False
+            self._room, self._closes = model.newest_cohort()
+        if counted > self._room or at >= self._closes:
+            self.settle()
+            model.open_cohort(at)
+            self._room, self._closes = model.newest_cohort()
         self._room -= counted
         self._joining.append(records)
-        return True
 
     def _damage(self) -> UnreadableError:
         self.is_damaged = True

@@ -7,7 +7,7 @@ from typing import Any
 
 import hiredis
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import BlockingConnectionPool, Connection, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -16,6 +16,7 @@ from optimist.store.link.address import Host
 logger = logging.getLogger(__name__)
 
 CONNECTIONS = 16
+LINES = 4  # further connections, for writes: Redis gets on with some while the replies on others are handled
 FLIGHT_S = 1.5
 REPLICA_WAIT_MS = 1_000
 PROBE_MS = 100
@@ -39,16 +40,17 @@ class Node:
         # The default pool fails when it is exhausted, which would make overload look like an outage.
         pool = BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **(options | where | own))
         self.name, self.redis = f"{host[0]}:{host[1]}" if host[1] else "local", Redis.from_pool(pool)
-        self._line = pool.make_connection()  # type: ignore[no-untyped-call]
+        self._lines: list[Connection] = [pool.make_connection() for _ in range(LINES)]  # type: ignore[no-untyped-call]
+        self._free = self._lines.copy()
         self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
-        self._busy = False
-        self._carrier: asyncio.Task[None] | None = None
+        self._carriers: dict[Connection, asyncio.Task[None]] = {}
         self._replicated_at: float | None = None  # when a replica was last known to keep up. None until probed
 
     async def close(self) -> None:
-        if self._carrier:
-            self._carrier.cancel()
-        await self._line.disconnect()
+        for carrier in self._carriers.values():
+            carrier.cancel()
+        for line in self._lines:
+            await line.disconnect()
         await self.redis.aclose()
 
     async def probe(self) -> None:
@@ -66,38 +68,39 @@ class Node:
 
         Writes that come while others are under way share the next round trip, and so the next fsync.
         """
-        if self._busy:
+        if not self._free:
             future = asyncio.get_running_loop().create_future()
             self._waiting.append((command, future))
             reply = await future
         else:
-            self._busy = True
+            line = self._free.pop()
             try:
-                (reply,) = await self._exchange([command])
+                (reply,) = await self._exchange(line, [command])
             finally:
-                self._busy = bool(self._waiting)
                 if self._waiting:
-                    self._carrier = asyncio.create_task(self._carry())
+                    self._carriers[line] = asyncio.create_task(self._carry(line))
+                else:
+                    self._free.append(line)
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    async def _carry(self) -> None:
+    async def _carry(self, line: Connection) -> None:
         while self._waiting:
             flight = [(command, future) for command, future in self._waiting if not future.done()]
             self._waiting = []
             try:
                 async with asyncio.timeout(FLIGHT_S):
-                    replies = await self._exchange([command for command, _ in flight])
+                    replies = await self._exchange(line, [command for command, _ in flight])
             except Exception as error:
                 replies = [error] * len(flight)
             for (_, future), reply in zip(flight, replies, strict=True):
                 if not future.done():
                     future.set_result(reply)
             await asyncio.sleep(0)  # so that those just answered can join the next round trip
-        self._busy = False
+        self._free.append(line)
 
-    async def _exchange(self, commands: list[Command]) -> list[Any]:
+    async def _exchange(self, line: Connection, commands: list[Command]) -> list[Any]:
         """A reply or an error for each. Whatever interrupts it closes the connection, so no reply can go astray."""
         if self._replicated_at is None:
             await self.probe()
@@ -105,14 +108,14 @@ class Node:
         replies: list[Any] = []
         try:
             packed = b"".join(map(hiredis.pack_command, commands + waits))  # type: ignore[arg-type]
-            await self._line.send_packed_command(packed, check_health=False)
+            await line.send_packed_command(packed, check_health=False)
             for _ in commands + waits:
                 try:
-                    replies.append(await self._line.read_response())
+                    replies.append(await line.read_response())
                 except exceptions.ResponseError as error:
                     replies.append(error)
         except BaseException:
-            await self._line.disconnect(nowait=True)
+            await line.disconnect(nowait=True)
             raise
         if waits and (not isinstance(replicas := replies.pop(), int) or not replicas):
             raise UnconfirmedError
