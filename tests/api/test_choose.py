@@ -67,6 +67,7 @@ def test_racing_first_requests_agree_on_one_length(experiment, replica):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
+        ({"user_id": 7}, "user_id: unknown field. Did you mean unit?"),
         ({"contxt": [1]}, "contxt: unknown field"),
         ({"context": [1, "2"]}, "context[1]"),
         ({"context": []}, "context"),

@@ -40,6 +40,22 @@ def test_sigma_and_its_inverse_can_be_read_straight_from_redis(experiment, redis
         assert stored["tally.reward_sum"][slot] == pytest.approx(rewards[own].sum())
 
 
+def test_a_large_snapshot_is_saved_in_pieces_and_loads_whole(experiment, redis):
+    rng = np.random.default_rng(6)
+    contexts, rewards = rng.normal(size=(50, 300)), rng.random(50)
+    experiment.put(arms=["a", "b"], policy=TEXTBOOK_LINUCB, reward={"window_s": 4})
+    decisions = experiment.choose_many(with_contexts(contexts))
+    experiment.reward_many(decisions, rewards.tolist())
+    wait_for_snapshot(redis, experiment.name)
+
+    key = f"optimist:{{{experiment.name}}}:snapshot"
+    sizes = list(map(len, redis.client.hvals(key)))
+    assert max(sizes) <= 2**19 < sum(sizes) / 4
+    assert redis.client.ttl(key) == -1
+    with Service(redis_url=redis.url) as fresh:
+        assert_arms_fit(experiment.on(fresh).get("/model"), decisions, contexts, rewards)
+
+
 def test_four_workers_share_exact_totals_and_one_model(own_redis):
     rng = np.random.default_rng(1)
     contexts, rewards = rng.normal(size=(2000, 4)), rng.random(2000)

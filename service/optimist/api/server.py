@@ -28,7 +28,8 @@ def serve(settings: Settings, announce: Callable[[list[str]], object]) -> None:
     """Serve until SIGINT or SIGTERM. `announce` gets any warnings. Raises `StartupError` if it cannot begin."""
     check_exposure(settings)
     # uvicorn raises the signal again once it has drained, and Redis has yet to be stopped then.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         runtime = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="optimist-")))
         listener = stack.enter_context(_bound(settings))

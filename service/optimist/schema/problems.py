@@ -14,6 +14,14 @@ Problem = Mapping[str, Any]
 Parsed = TypeVar("Parsed")
 
 
+# What other services call these fields.
+_OTHER_NAMES = {
+    **dict.fromkeys(("user", "userid", "sessionid", "visitorid", "unitid"), "unit"),
+    **dict.fromkeys(("variants", "variations"), "arms"),
+    **dict.fromkeys(("experimentid", "experimentname"), "experiment"),
+    "algorithm": "policy",
+}
+
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -47,7 +55,13 @@ def _path(problem: Problem) -> list[str | int]:
 def _advice(problem: Problem) -> str:
     kind, context = problem["type"], problem.get("ctx", {})
     if kind == "extra_forbidden":
-        return "unknown field. Check its spelling against /docs."
+        meant = _OTHER_NAMES.get(str(problem["loc"][-1]).lower().replace("_", ""))
+        return f"unknown field. Did you mean {meant}?" if meant else "unknown field. Check its spelling against /docs."
+    is_feature = bool({"context", "features"} & {*problem["loc"]})
+    if kind == "float_type" and not is_feature and str(_path(problem)[-1]).endswith("_s"):
+        return "give a number of seconds, such as 604800 for 7 days."
+    if kind == "less_than_equal" and context["le"] == 1:
+        return "give a share from 0 to 1, such as 0.1 for 10%."
     if kind == "too_short":
         return "it must not be empty. Leave it out instead."
     if kind == "value_error":
@@ -57,7 +71,7 @@ def _advice(problem: Problem) -> str:
     magnitude = abs(context.get("le", context.get("ge", 0)))
     if magnitude == limits.NAMED_MAGNITUDE:
         return f"numbers must lie within ±{magnitude:g}."
-    if kind == "float_type" and isinstance(_path(problem)[-1], str) and {"context", "features"} & {*problem["loc"]}:
+    if kind == "float_type" and isinstance(_path(problem)[-1], str) and is_feature:
         return "a named feature is a number, a string, a boolean, a list of strings or null."
     if magnitude == limits.FEATURE_MAGNITUDE:
         return (

@@ -62,7 +62,7 @@ def _judge(name: str, facts: dict[str, Any], allow_volatile: bool) -> list[str]:
         raise StartupError(f"Redis at {name} is version {version}. Optimist needs 7.0 or later, or Valkey.")
     if facts.get("role") == "slave":
         raise StartupError(f"Redis at {name} is a replica. Give the URL of its primary, or of Sentinel.")
-    # Optimist sets no expiry on its keys, so the volatile-* policies leave them alone.
+    # Optimist sets no expiry on what it keeps, so the volatile-* policies leave that alone.
     if (policy := facts.get("maxmemory_policy", "")).startswith("allkeys"):
         raise StartupError(
             f"Redis at {name} has maxmemory-policy {policy}, so it would silently drop statistics. Set noeviction."

@@ -20,3 +20,8 @@ class Keys(NamedTuple):
 @lru_cache(4096)
 def keys_of(experiment: str, prefix: str = "") -> Keys:
     return Keys(*(f"optimist:{{{experiment}}}:{prefix}{part}".encode() for part in Keys._fields))
+
+
+def draft_key(experiment: str) -> bytes:
+    """A hash: the next snapshot, while it is being sent."""
+    return keys_of(experiment, "draft:").snapshot

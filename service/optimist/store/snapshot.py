@@ -1,11 +1,14 @@
 """A model as the fields of a Redis hash: `format`, `definition`, `revision`, `checksum`, and one per array.
 
-Arrays are in NumPy's `.npy` format, so `numpy.load` reads them with no help from this package.
+Arrays are in NumPy's `.npy` format, so `numpy.load` reads them with no help from this package. One of over
+512 KiB goes on in further fields: `name.npy.1`, `name.npy.2` and so on.
 """
 
 import io
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain, count, takewhile
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 
 FORMAT = 1
+PIECE_BYTES = 2**19
 
 
 def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
@@ -24,7 +28,10 @@ def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
     for name, array in model.dump().items():
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
-        fields[f"{name}.npy".encode()] = buffer.getvalue()
+        buffer.seek(0)
+        fields.update(
+            zip(_fields_for(f"{name}.npy".encode()), iter(partial(buffer.read, PIECE_BYTES), b""), strict=False)
+        )
     return fields | {b"checksum": _checksum(fields)}
 
 
@@ -39,14 +46,25 @@ def unpack(name: str, fields: Mapping[bytes, bytes]) -> tuple[Model, int | None]
         raise damaged(name, "its snapshot fails its checksum")
     try:
         arrays = {
-            field.decode().removesuffix(".npy"): np.load(io.BytesIO(value), allow_pickle=False)
-            for field, value in fields.items()
+            field.decode().removesuffix(".npy"): np.load(io.BytesIO(_joined(fields, field)), allow_pickle=False)
+            for field in fields
             if field.endswith(b".npy")
         }
         model = Model.from_snapshot(Definition.model_validate_json(fields[b"definition"]), arrays)
     except (ValueError, KeyError):
         raise damaged(name, "its snapshot cannot be read") from None
     return model, int(fields[b"revision"]) if b"revision" in fields else None
+
+
+def parts_of(fields: Mapping[bytes, bytes]) -> Iterator[list[bytes]]:
+    """Runs of fields and their values, of about a piece's size each."""
+    part: list[bytes] = []
+    for field, value in fields.items():
+        if sum(map(len, part)) >= PIECE_BYTES:
+            yield part
+            part = []
+        part += field, value
+    yield part
 
 
 def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
@@ -59,6 +77,14 @@ def damaged(name: str, how: str) -> UnreadableError:
         f"The stored statistics of experiment {name!r} are damaged: {how}. "
         "Restore it from a backup, or delete it and create it again."
     )
+
+
+def _fields_for(first: bytes) -> Iterator[bytes]:
+    return chain([first], (b"%b.%d" % (first, number) for number in count(1)))
+
+
+def _joined(fields: Mapping[bytes, bytes], first: bytes) -> bytes:
+    return b"".join(fields[field] for field in takewhile(fields.__contains__, _fields_for(first)))
 
 
 def _checksum(fields: Mapping[bytes, bytes]) -> bytes:

@@ -15,7 +15,7 @@ from optimist.experiment.model import Model
 from optimist.stats.events import Past
 from optimist.store import frames, snapshot
 from optimist.store.ids import Signer
-from optimist.store.keys import keys_of
+from optimist.store.keys import draft_key, keys_of
 from optimist.store.link.link import PATIENCE_S, Link
 from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, pack_commits, parse_replies, unpack
 from optimist.store.registry import Registry
@@ -56,7 +56,7 @@ class Store:
         return bool(created)
 
     async def delete(self, name: str) -> bool:
-        keys = (*keys_of(name), *keys_of(name, "restoring:"))
+        keys = (*keys_of(name), *keys_of(name, "restoring:"), draft_key(name))
         existed = await self.link.command(keys[0], lambda redis: redis.exists(*keys))
         await self.link.patiently(keys[0], lambda node: node.write(("UNLINK", *keys)))
         await self.registry.remove(name)
@@ -110,10 +110,14 @@ class Store:
         model, revision = snapshot.unpack(name, snapshot.fields_of(flat))
         return State(name, model, Signer(name, secret), int(position), revision or int(position))
 
-    def save(self, state: State) -> Awaitable[object]:
-        """Copies the state at once, so it is free to move on while the result is awaited."""
-        fields = snapshot.pack(state.model, state.revision)
-        return self._run("save", state.name, state.position, *chain(*fields.items()), patience=SNAPSHOT_PATIENCE_S)
+    async def save(self, state: State) -> None:
+        """The state is copied at once, and sent a little at a time, so that Redis serves decisions in between."""
+        name, position, fields = state.name, state.position, snapshot.pack(state.model, state.revision)
+        author, size = secrets.token_bytes(8), sum(map(len, fields.values()))
+        for number, part in enumerate(snapshot.parts_of(fields)):
+            terms = (position, author, int(number == 0), len(fields), size)
+            if not await run_script(self.link, "save", name, *terms, *part, more_keys=[draft_key(name)]):
+                return
 
     async def sweep(self, name: str) -> tuple[bool, float]:
         """Free what has expired. Returns whether to save a snapshot, and the seconds until the next sweep."""

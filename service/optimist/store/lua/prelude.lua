@@ -9,6 +9,9 @@ end
 -- The verdicts on rewards that the meta hash counts.
 local COUNTED = { applied = true, duplicate = true, ignored = true, late = true }
 
+-- How long the saving of a snapshot is left to the worker that was given it.
+local LEASE = 5e6
+
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
 

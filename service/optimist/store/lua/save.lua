@@ -1,16 +1,30 @@
 #!lua flags=allow-oom
 -- uses: log
--- Stores a snapshot if it is newer than the last, and of this very log. It may run when Redis is full,
--- because the log cannot be trimmed without it.
-local position = tonumber(ARGV[1])
+-- Adds fields to the draft of a snapshot, and stores that once it is whole, if it is newer than the last and of
+-- this very log. Returns whether it wants more. It may run when Redis is full, because the log cannot be
+-- trimmed without it.
+local DRAFT, DRAFT_LIFE_MS = KEYS[9], 60000
+local position, author, is_first, fields, bytes = unpack(ARGV, 1, 5)
 
 local meta = read_meta('head', 'floor', 'saved', 'logged_bytes')
-if not meta or position <= meta.saved or not continues(meta, position) then return 0 end
+if not meta or tonumber(position) <= meta.saved or not continues(meta, tonumber(position)) then return 0 end
 
-local bytes = 0
-for i = 2, #ARGV do bytes = bytes + #ARGV[i] end
+if is_first == '1' then
+  redis.call('UNLINK', DRAFT)
+elseif redis.call('HGET', DRAFT, 'author') ~= author then
+  return 0
+end
+redis.call('HSET', DRAFT, 'author', author, unpack(ARGV, 6))
+if redis.call('HLEN', DRAFT) <= tonumber(fields) then
+  redis.call('PEXPIRE', DRAFT, DRAFT_LIFE_MS)
+  redis.call('HSET', META, 'lease', int(now + LEASE))
+  return 1
+end
+
+redis.call('HDEL', DRAFT, 'author')
+redis.call('PERSIST', DRAFT)
 redis.call('UNLINK', SNAPSHOT)
-redis.call('HSET', SNAPSHOT, unpack(ARGV, 2))
-redis.call('HSET', META, 'saved', ARGV[1], 'saved_at', int(now), 'saved_logged_bytes', int(meta.logged_bytes),
+redis.call('RENAME', DRAFT, SNAPSHOT)
+redis.call('HSET', META, 'saved', position, 'saved_at', int(now), 'saved_logged_bytes', int(meta.logged_bytes),
   'snapshot_bytes', bytes, 'lease', 0)
-return 1
+return 0

@@ -2,7 +2,7 @@
 -- uses: ledger
 -- Frees what has expired. Returns whether the caller should save a snapshot, and the milliseconds until
 -- the next sweep is worth making.
-local SECOND, LEASE = 1e6, 5e6
+local SECOND = 1e6
 local RECEIPT_LIFE = 8e6 -- well past the deadline of any batch
 
 local meta = read_meta('head', 'floor', 'closed', 'retention', 'stickiness',
