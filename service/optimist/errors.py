@@ -84,7 +84,7 @@ class UnavailableError(OptimistError):
     status, code = 503, "unavailable"
 
 
-class RefusedError(UnavailableError):
+class RedisRefusedError(UnavailableError):
     def __init__(self) -> None:
         super().__init__("Redis refused the command. The service's log says why.")
 

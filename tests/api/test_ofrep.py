@@ -47,6 +47,13 @@ def test_mistakes_reach_the_provider_as_its_own_codes(experiment, flags):
     assert experiment.http.post(f"{PATH}/x", content="{").json()["errorCode"] == "PARSE_ERROR"
 
 
+def test_attributes_that_do_not_fit_are_passed_over(experiment, flags):
+    experiment.put(arms=["a"], policy="linucb")
+    context = EvaluationContext("u", {f"long{n}": "é" * 2000 for n in range(9)} | {"plan": "pro"})
+    assert flags.get_string_value(experiment.name, "default", context) == "a"
+    assert experiment.get("/log")["context"]["plan"] == "pro"
+
+
 def test_prefetching_counts_no_exposure_and_fixes_no_shape(new_experiment, service):
     shown, hidden = (new_experiment().put(arms=["a", "b"]) for _ in range(2))
     unstarted = new_experiment().put(arms=["a"], policy="linucb")

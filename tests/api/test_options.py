@@ -71,6 +71,8 @@ def test_a_forced_arm_is_a_preview_that_counts_and_fixes_nothing(experiment):
     assert experiment.choose(unit="u", context=[1])["reason"] == "policy"
     assert experiment.get()["decisions"] == 1
     assert "force" in refusal(experiment.try_choose(force="z"), 422)
+    assert "eligible" in refusal(experiment.try_choose(force="b", eligible=["z"]), 422)
+    assert "top" in refusal(experiment.try_choose(force="b", top=9), 422)
 
 
 def test_a_deferred_decision_starts_the_experiment_like_any_other(experiment):

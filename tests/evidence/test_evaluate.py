@@ -3,7 +3,7 @@ import pytest
 from estimators.bandits import gaussian, ips, snips
 
 from optimist.analysis.evaluation import evaluate
-from optimist.analysis.logged import Log
+from optimist.analysis.log import Log
 from optimist.errors import InputError
 from tests.helpers import command
 
@@ -88,6 +88,7 @@ def test_it_refuses_a_log_that_is_too_short_or_untrue(tmp_path, rows, reason):
         ("arm,probability,reward\na,0,1\n", "line 2: probability is 0"),
         ("arm,probability,reward\na,0.5,\n", "--missing"),
         ("arm,probability,reward,reason\na,1,1,pinned\n", "1 were pinned"),
+        ('arm,probability,reward,context\na,0.5,1,[1]\na,0.5,1,"[1,2]"\n', "line 3: context has a list of 2"),
         ("arm,probability,reward\nb,0.5,1\n", "never shows 'a'"),
     ],
 )

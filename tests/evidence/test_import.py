@@ -1,8 +1,11 @@
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from optimist.analysis.results import Results
+from optimist.analysis.past import Results
+from optimist.analysis.rows import read_rows
 from optimist.errors import InputError
 from optimist.experiment.config import Config
 from optimist.experiment.definition import Definition
@@ -94,11 +97,35 @@ def test_totals_read_the_same_however_they_were_saved(tmp_path, saved):
         ("arm,decisions,clicks,conversions\na,10,5,1\n", "both 'conversions' and 'clicks'"),
         ("arm,decisions,clicks\na,10,\n", "empty"),
         ("arm,x\na,1\n", "neither"),
+        pytest.param('arm,reward\na,"1\n' + ("a" * 99 + ",1\n") * 2000, "quote left open", id="open-quote"),
+        pytest.param("arm,reward,x\n" + "a,1,NO\n" * 2000 + "a,1,SE\n", "line 2002: x is 'SE'", id="late-text"),
     ],
 )
 def test_what_is_unclear_is_refused_with_the_cause(tmp_path, saved, named):
     with pytest.raises(InputError, match=named):
         read(tmp_path, saved)
+
+
+def test_a_column_of_text_keeps_its_spelling(tmp_path):
+    saved = "arm,reward,country,zip,member,age\na,1,NO,01234,no,NA\na,1,SE,10115,yes,30\na,1,NA,,no,40\n"
+    (rows,) = read(tmp_path, saved, policy="linucb")
+    assert [row.context for row in rows] == [
+        {"country": "NO", "zip": "01234", "member": False, "age": None},
+        {"country": "SE", "zip": "10115", "member": True, "age": 30},
+        {"country": "NA", "zip": None, "member": False, "age": 40},
+    ]
+
+
+def test_every_format_has_the_same_column_names_and_features(tmp_path):
+    rows = [{"Variant": "a", "cart": 9.5, "Clicked": 1}, {"Variant": "b", "cart": 20.0, "Clicked": 0}]
+    (tmp_path / "past.csv").write_text("Variant,cart,Clicked\na,9.5,1\nb,20,0\n")
+    (tmp_path / "past.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "past.parquet")
+    for path in tmp_path.iterdir():
+        assert [row for _, row in read_rows(path, lambda _: None)] == [
+            {"arm": "a", "reward": 1, "context": {"cart": 9.5}},
+            {"arm": "b", "reward": 0, "context": {"cart": 20}},
+        ]
 
 
 def test_revenue_is_not_taken_for_conversions(tmp_path):

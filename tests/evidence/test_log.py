@@ -2,6 +2,7 @@ import csv
 import json
 import time
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -59,3 +60,19 @@ def test_an_export_resumes_and_is_safe_in_a_spreadsheet(experiment, service, tmp
     )
     assert from_csv == from_parquet
     assert json.loads(from_csv)["policies"]["always =1+1"]["snips"]["value"] == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
+def test_an_export_replaces_only_an_earlier_export(experiment, service, tmp_path, name):
+    experiment.put(arms=["a"]).choose()
+    file, theirs = tmp_path / name, {"decision_id": ["1"], "note": ["mine"]}
+    export = ("export", experiment.name, file, "--url", service.url)
+    command(*export)
+    command(*export)
+    if name.endswith("parquet"):
+        pq.write_table(pa.table(theirs), file)
+    else:
+        file.write_text("decision_id,note\n1,mine\n" if name.endswith("csv") else json.dumps(theirs))
+    before = file.read_bytes()
+    assert "not an earlier export" in command(*export, fails=True).stderr
+    assert file.read_bytes() == before

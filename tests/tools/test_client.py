@@ -72,6 +72,29 @@ def test_a_mistake_is_visible_but_fails_no_page(experiment, client, errors, serv
         strict.choose("absent", default="z")
 
 
+@pytest.mark.parametrize("body", [b'{"arm": "a"}', b"[]", b"<html>"])
+def test_an_answer_from_something_else_fails_no_page_and_no_command_crashes(errors, body):
+    class Stranger(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST  # noqa: N815
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Stranger) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        with Client(url, key="from a file\n", deadline=1, reward_deadline=1, on_error=errors.append) as client:
+            assert client.choose("hero", default="z").arm == "z"
+            assert client.reward("hero.1").status == "failed"
+        assert [error.code for error in errors] == ["bad_answer"] * 2
+        if body == b"<html>":
+            assert "other than Optimist" in command("list", "--url", url, fails=True).stderr
+        server.shutdown()
+
+
 def test_it_keeps_its_deadline_when_the_service_is_frozen_or_stopped(own_redis, errors):
     async def choose_async():
         async with AsyncClient(service.url, deadline=0.2, on_error=errors.append) as client:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from optimist import limits
 from optimist.analysis.problems import Labelled
-from optimist.analysis.table import Table
+from optimist.analysis.table import Table, column_key
 from optimist.errors import InputError
 from optimist.schema.fields import Features
 
@@ -15,16 +15,15 @@ def read_labelled(path: Path, label: str) -> Labelled:
     labels: list[str] = []
     spellings: dict[object, str] = {}
     with Table(path, [label]) as table:
-        target = table.find(label)
-        assert target is not None
-        features = {name: place for place, name in enumerate(table.columns) if place != target}
+        target = [column_key(column.name) for column in table.columns].index(column_key(label))
+        features = {place: column.feature for place, column in enumerate(table.columns) if place != target}
         if len(features) > limits.NAMED_FEATURES:
             raise table.error(f"it has {len(features):,} features, and the limit is {limits.NAMED_FEATURES}.")
         for row in table:
             if not row[target]:
                 raise table.error(f"{label} is empty.")
             labels.append(spellings.setdefault(row[target].casefold(), row[target][: limits.TEXT_LENGTH]))
-            values = {name: table.value(row, place) for name, place in features.items()}
+            values = table.read(row, features)
             contexts.append({name: v.casefold() if isinstance(v, str) else v for name, v in values.items()})
     if not 2 <= len(spellings) <= limits.ARMS:
         raise InputError(f"{path}: {label} needs 2 to {limits.ARMS:,} different values, but has {len(spellings):,}.")

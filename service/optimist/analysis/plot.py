@@ -23,12 +23,13 @@ def plot_regret(curves: dict[str, Curves], path: Path) -> None:
 
 def draw_regret(axes: Axes, curves: dict[str, Curves], *, bounds: bool = False) -> None:
     for name, each in curves.items():
-        times, mean = each.times[bounds:], each.mean[bounds:]
+        first = 1 if bounds else 0  # a logarithmic axis has no place for time 0
+        times, mean = each.times[first:], each.mean[first:]
         (line,) = axes.plot(times, mean, label=name)
         if not bounds:
             axes.fill_between(times, mean - 2 * each.error, mean + 2 * each.error, color=line.get_color(), alpha=0.15)
         elif each.bound is not None:
-            axes.plot(times, each.bound[1:], "--", color=line.get_color(), label=f"{name}: bound")
+            axes.plot(times, each.bound[first:], "--", color=line.get_color(), label=f"{name}: bound")
     axes.set(xlabel="Decisions", ylabel="Regret")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, fontsize="small")

@@ -28,6 +28,9 @@ class Problem(Protocol):
         """The same arguments give the same visitors, so that policies are compared on equal terms."""
 
 
+NOISE = 0.5  # the standard deviation of a reward in a `Linear` problem
+
+
 def request_with(context: Features | None = None, actions: list[Action] | None = None) -> ChooseRequest:
     return PLAIN | {"context": context, "actions": actions}
 
@@ -65,7 +68,6 @@ class Linear:
     dimensions: int
     arms: int
     shared: bool = False
-    noise: float = 0.5
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -88,7 +90,7 @@ class Linear:
         else:
             contexts = self.dimensions**0.5 * _on_sphere(rng, count, self.dimensions)
             means, requests = contexts @ self.theta(seed).T, list(map(request_with, contexts.tolist()))
-        return Visitors(requests, means, means + self.noise * rng.standard_normal(means.shape))
+        return Visitors(requests, means, means + NOISE * rng.standard_normal(means.shape))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,6 @@ class Simulation:
     settings: dict[str, Any]  # of the experiment: its policy, above all
     traffic: Traffic
     seed: int = 0
-    _pending: list[tuple[int, int, Pick, float, float]] = field(default_factory=list, init=False)
 
     def run(self, watch: Callable[[int, Model], object] | None = None) -> Run:
         """`watch` sees the model after each batch, with the number of decisions so far."""
@@ -56,6 +55,7 @@ class Simulation:
         reward = {"window_s": 1e8} | definition["reward"] | self.settings.get("reward", {})
         self._config = parsed(Config, definition | self.settings | {"reward": reward})
         self._experiment = LocalExperiment(self._config, np.random.default_rng([self.seed, 0, 2]))
+        self._pending: list[tuple[int, int, Pick, float, float]] = []  # a heap of rewards, by their arrival
         regret, arms = [], []
         for start in range(0, self.traffic.decisions, VISITORS_AT_ONCE):
             visitors = self.problem.visitors(start, min(VISITORS_AT_ONCE, self.traffic.decisions - start), self.seed)
@@ -84,7 +84,7 @@ class Simulation:
                         earned.append((arrival, start + row, pick, value))
                         end = min(end, arrival)
             del picks[end - start - first :]
-            stride += 0.2 * (1.5 * len(picks) - 0.4 - stride) + 0.1
+            stride = 0.8 * stride + 0.2 * (1.5 * len(picks) + 0.1)  # half as far again as has lately been of use
             served += [pick.arm for pick in picks]
 
             experiment.record(end, picks)

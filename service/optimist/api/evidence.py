@@ -8,6 +8,7 @@ import orjson
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
+from optimist import limits
 from optimist.api.dependencies import NameInPath, TheEngine
 from optimist.api.documentation import failures
 from optimist.engine import importing
@@ -40,7 +41,9 @@ async def get_trend(name: NameInPath, engine: TheEngine) -> Trend:
 async def get_log(
     name: NameInPath,
     engine: TheEngine,
-    after: Annotated[str | None, Query(max_length=256, description="Resume after this `decision_id`.")] = None,
+    after: Annotated[
+        str | None, Query(max_length=limits.TEXT_LENGTH, description="Resume after this `decision_id`.")
+    ] = None,
     limit: Annotated[int | None, Query(ge=1, description="Stop after this many lines.")] = None,
 ) -> JsonLines:
     """The retained decisions with their rewards so far, oldest first, as JSON Lines.

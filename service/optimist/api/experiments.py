@@ -46,7 +46,8 @@ async def put_experiment(
 
     It never resets statistics, and leaves a pause or a pin alone unless it names that field.
     """
-    if (await admin.put(engine, name, config, version, dry_run=False))[1]:
+    _, created = await admin.put(engine, name, config, version, dry_run=False)
+    if created:
         response.status_code = 201
     return await get_experiment(name, engine, response)
 
@@ -54,7 +55,8 @@ async def put_experiment(
 @router.post("/{name}/preview", responses=failures(409, 412, 413))
 async def preview_experiment(name: NameInPath, config: Config, version: Version, engine: TheEngine) -> Config:
     """What a `PUT` of this would store, or the error that it would get. Nothing changes."""
-    return (await admin.put(engine, name, config, version, dry_run=True))[0]
+    stored, _ = await admin.put(engine, name, config, version, dry_run=True)
+    return stored
 
 
 @router.patch("/{name}", responses=failures(404, 409, 412, 413))
@@ -103,4 +105,4 @@ async def erase_unit(unit: str, engine: TheEngine) -> Erased:
 @units.delete("/experiments/{name}/units/{unit:path}")
 async def erase_unit_in_experiment(name: NameInPath, unit: str, engine: TheEngine) -> Erased:
     """The same, in one experiment."""
-    return Erased(experiments=[name] * await erasure.erase(engine, name, unit))
+    return Erased(experiments=[name] if await erasure.erase(engine, name, unit) else [])

@@ -41,25 +41,24 @@ def _why_invalid(model: Any, request: Any) -> OptimistError:
 
 
 def _with_batch(route: HotRoute, handle_all: Handler) -> dict[str, HotRoute]:
-    generic: Any = BatchRequest, Results
     batch = HotRoute(
         f"{route.name}_batch",
         f"{route.summary}, many at once",
-        generic[0][route.request],
-        generic[1][route.answer],
+        BatchRequest[route.request],  # type: ignore[name-defined]
+        Results[route.answer],  # type: ignore[name-defined]
         _batched(handle_all, route.request),
     )
     return {f"/{route.name}": route, f"/{route.name}/batch": batch}
 
 
 _CHOOSE = HotRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))
-_REWARD = HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.report, (404, 410, 429))
-_EXPOSE = HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.report, (404, 410, 429))
+_REWARD = HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.reward, (404, 410, 429))
+_EXPOSE = HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.reward, (404, 410, 429))
 
 ROUTES = {
     **_with_batch(_CHOOSE, Engine.choose_all),
-    **_with_batch(_REWARD, Engine.report_all),
-    **_with_batch(_EXPOSE, Engine.report_all),
+    **_with_batch(_REWARD, Engine.reward_all),
+    **_with_batch(_EXPOSE, Engine.reward_all),
     ofrep.PATH: ofrep.BULK,
 }
 

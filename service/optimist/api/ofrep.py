@@ -63,7 +63,7 @@ class _NoTargetingKeyError(InvalidRequestError):
 
 
 def _is_feature(name: str, value: Any) -> bool:
-    """An SDK attaches all that it knows to every flag, so what cannot be a feature is passed over."""
+    """An SDK attaches all that it knows to every flag, so what cannot be a feature, or does not fit, is passed over."""
     if name == "targetingKey" or not 0 < len(name) <= limits.TEXT_LENGTH:
         return False
     if isinstance(value, int | float):
@@ -78,8 +78,12 @@ def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagReques
     unit = evaluation.context.get("targetingKey")
     if unit in (None, ""):
         raise _NoTargetingKeyError
-    usable = [item for item in evaluation.context.items() if _is_feature(*item)]
-    features = dict(usable[: limits.NAMED_FEATURES])
+    features, room = {}, limits.NAMED_BYTES
+    for item in evaluation.context.items():
+        if _is_feature(*item) and (size := len(str(item).encode()) + 10) <= room:  # at least what the log will take
+            features[item[0]], room = item[1], room - size
+            if len(features) == limits.NAMED_FEATURES:
+                break
     try:
         return adapter(FlagRequest).validator.validate_python(  # type: ignore[no-any-return]
             {"experiment": key, "unit": unit, "context": features, "defer": defer, "is_flag": True}
@@ -87,7 +91,7 @@ def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagReques
     except ValidationError as error:
         problems = error.errors()
         is_name = problems[0]["loc"] == ("experiment",)
-        raise UnknownExperimentError(key[:128]) if is_name else invalid(problems) from None
+        raise UnknownExperimentError(key[: limits.NAME_LENGTH]) if is_name else invalid(problems) from None
 
 
 def _flag(key: str, result: Decision | OptimistError) -> Flag | FlagFailure:

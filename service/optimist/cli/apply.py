@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from optimist.cli.options import AsJson
 from optimist.cli.output import out, print_json, printable
-from optimist.cli.remote import LOCAL, RefusedError, Remote, Url, path_of
+from optimist.cli.remote import LOCAL, Remote, ServiceError, Url, path_of
 from optimist.errors import InputError
 
 _STYLES = {"+": "green", "-": "red", "~": "yellow"}
@@ -30,7 +30,7 @@ def apply(
         try:
             versions[name], current = _current(remote, name)
             wanted = remote.call("POST", f"{path_of(name)}/preview", definition, versions[name])
-        except RefusedError as error:
+        except ServiceError as error:
             raise InputError(f"{file}: {name}: {error}") from None
         changes[name] = list(_differences(current, wanted))
 
@@ -65,7 +65,7 @@ def _read(file: Path) -> dict[str, Any]:
 def _current(remote: Remote, name: str) -> tuple[int, dict[str, Any]]:
     try:
         summary = remote.call("GET", path_of(name))
-    except RefusedError as error:
+    except ServiceError as error:
         if error.status != 404:
             raise
         return 0, {}

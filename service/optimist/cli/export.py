@@ -8,7 +8,7 @@ from typing import Annotated, BinaryIO
 from typer import Argument, Option
 
 from optimist.cli.output import err, out, progress
-from optimist.cli.remote import LOCAL, Experiment, RefusedError, Remote, Url, path_of
+from optimist.cli.remote import LOCAL, Experiment, Remote, ServiceError, Url, path_of
 from optimist.errors import InputError
 
 PAGE_LINES = 5_000
@@ -23,7 +23,7 @@ def export(
     url: Url = LOCAL,
 ) -> None:
     """Save the retained decisions with their rewards. If it is interrupted, run it again and it resumes."""
-    from optimist.analysis.logs import holds_other_data, write_rows
+    from optimist.analysis.export import holds_other_data, write_rows
 
     if file.suffix.lower() not in (".csv", ".parquet", ".jsonl"):
         raise InputError(f"{file}: the name must end in .csv, .parquet or .jsonl.")
@@ -42,8 +42,10 @@ def export(
             partial.unlink()
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from None
-    except RefusedError as error:
-        if error.status in (404, 410) and partial.stat().st_size:
+    except ServiceError as error:
+        if not partial.stat().st_size:
+            partial.unlink()
+        elif error.status in (404, 410):
             raise InputError(f"The export cannot resume. Delete {partial} to start again. ({error})") from None
         raise
     out.print(f"Wrote {count:,} decisions to {file}.")

@@ -9,7 +9,7 @@ from typer import Argument
 
 from optimist.cli.options import AsJson
 from optimist.cli.output import err, out, print_json, progress
-from optimist.cli.remote import LOCAL, Experiment, Remote, Url, path_of
+from optimist.cli.remote import LOCAL, Experiment, Remote, Url, content_of, path_of
 from optimist.errors import InputError
 
 
@@ -20,7 +20,7 @@ def import_results(
     as_json: AsJson = False,
 ) -> None:
     """Warm-start an experiment from past results. A bad file changes nothing, and the same data counts once."""
-    from optimist.analysis.results import Results
+    from optimist.analysis.past import Results
     from optimist.experiment.definition import Definition
 
     remote = Remote(url)
@@ -39,11 +39,10 @@ def import_results(
                 sizes.append(sum(row.count for row in part))
         checked.seek(0)
         with progress("Importing", len(sizes)) as advance:
-            for place, rows in enumerate(checked):
+            for place, (rows, size) in enumerate(zip(checked, sizes, strict=True)):
                 body = b'{"id":"%b","part":%d,"rows":[%b]}' % (digest.hexdigest().encode(), place, rows)
-                counts[remote.send("POST", f"{path_of(experiment)}/import", content=body).json()["status"]] += sizes[
-                    place
-                ]
+                outcome = content_of(remote.send("POST", f"{path_of(experiment)}/import", content=body))
+                counts[outcome["status"]] += size
                 advance()
     if not any(counts.values()):
         raise InputError(f"{file} has no results.")

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,9 +46,13 @@ def parse_policy(text: str) -> dict[str, Any]:
     name, _, parameters = text.partition(":")
     policy: dict[str, Any] = {"name": name}
     for parameter in filter(None, parameters.split(",")):
-        key, _, policy[key] = parameter.partition("=")
-        with suppress(ValueError):
-            policy[key] = json.loads(policy[key])
+        key, equals, value = parameter.partition("=")
+        if not equals:
+            raise InputError(f"--policy: {parameter!r} is not key=value. For a list, write the whole policy as JSON.")
+        try:
+            policy[key] = json.loads(value)
+        except ValueError:
+            policy[key] = value
     return policy
 
 

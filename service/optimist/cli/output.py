@@ -36,8 +36,10 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
-def number(value: float | None, style: str = ",.4g") -> str:
-    return "–" if value is None else format(value, style)
+def number(value: float | None, style: str = "") -> str:
+    if value is None:
+        return "–"
+    return format(value, style or (",.0f" if abs(value) >= 1_000 else ".4g"))
 
 
 @contextmanager

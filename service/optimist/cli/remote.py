@@ -14,7 +14,7 @@ Url = Annotated[str, Option(envvar="OPTIMIST_URL", help="The service. Its key is
 Experiment = Annotated[str, Argument(help="The experiment's name.")]
 
 
-class RefusedError(InputError):
+class ServiceError(InputError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -39,18 +39,29 @@ class Remote:
             ) from None
         if response.is_success:
             return response
-        try:
-            message = response.json()["error"]["message"]
-        except (ValueError, TypeError, KeyError):
-            message = f"Status {response.status_code} came from something other than Optimist. Check --url."
         if response.status_code == 401:
-            message = "The service wants a key. Set OPTIMIST_ADMIN_KEY to a valid one."
-        raise RefusedError(response.status_code, message)
+            raise ServiceError(401, "The service wants a key. Set OPTIMIST_ADMIN_KEY to a valid one.")
+        try:
+            message = content_of(response)["error"]["message"]
+        except (TypeError, KeyError):
+            raise _foreign(response) from None
+        raise ServiceError(response.status_code, message)
 
     def call(self, method: str, path: str, body: object = None, version: int | None = None) -> Any:
         headers = {} if version is None else {"If-Match": f'"{version}"'}
         response = self.send(method, path, json=body, headers=headers)
-        return response.json() if response.content else None
+        return None if response.status_code == 204 else content_of(response)
+
+
+def content_of(response: httpx.Response) -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        raise _foreign(response) from None
+
+
+def _foreign(response: httpx.Response) -> InputError:
+    return InputError(f"Status {response.status_code} came from something other than Optimist. Check --url.")
 
 
 def path_of(experiment: str) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from optimist import limits
 from optimist.cli.options import POLICY_HELP, AsJson, parse_policies
 from optimist.cli.output import number, out, print_json, progress, table
 from optimist.errors import InputError
@@ -22,7 +23,7 @@ def simulate(
     linear: Annotated[
         int | None, Option(min=1, max=256, help="The dimensions of a synthetic problem.", rich_help_panel=PROBLEM)
     ] = None,
-    arms: Annotated[int, Option(min=2, max=1000, help="Of the linear problem.", rich_help_panel=PROBLEM)] = 5,
+    arms: Annotated[int, Option(min=2, max=limits.ARMS, help="Of the linear problem.", rich_help_panel=PROBLEM)] = 5,
     shared: Annotated[
         bool, Option("--shared", help="Its requests bring new actions.", rich_help_panel=PROBLEM)
     ] = False,
@@ -42,6 +43,7 @@ def simulate(
     from optimist.analysis.labelled import read_labelled
     from optimist.analysis.problems import Linear, Rates
     from optimist.analysis.simulation import Simulation, Traffic
+    from optimist.policies import POLICIES
 
     if [rates, linear, csv].count(None) != 2:
         raise InputError("Give exactly one of --rates, --linear and --csv.")
@@ -56,8 +58,9 @@ def simulate(
     usual = ["linucb", "linucb:alpha=1", "thompson"] if rates is None else ["ucb", "thompson", "ucb1", "uniform"]
     settings = {name: {"policy": spec} for name, spec in parse_policies(policy or usual).items()}
     for each in settings.values():
-        if rates and each["policy"].get("name") == "linucb":
-            raise InputError("--policy: linucb needs a context, so use --linear or --csv in place of --rates.")
+        if rates and (needy := POLICIES.get(str(each["policy"].get("name")))) and needy.takes_features == "always":
+            name = each["policy"]["name"]
+            raise InputError(f"--policy: {name} needs a context, so use --linear or --csv in place of --rates.")
         Simulation(problem, each, Traffic(1)).run()  # so that a mistake shows before the long wait
 
     seeds = range(seed, seed + (runs or (20 if rates else 4)))

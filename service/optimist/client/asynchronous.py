@@ -22,7 +22,7 @@ class AsyncClient:
     def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
         if unknown := options.keys() - ClientOptions.__annotations__.keys():
             raise TypeError(f"Unknown option {min(unknown)!r}.")
-        key = options.get("key") or os.environ.get("OPTIMIST_APP_KEY", "").split(",")[0].strip()
+        key = (options.get("key") or os.environ.get("OPTIMIST_APP_KEY", "").split(",")[0]).strip()
         self.deadline = options.get("deadline", 0.3)
         self._reward_deadline = options.get("reward_deadline", 2.0)
         self._on_error = options.get("on_error", self._log)
@@ -46,10 +46,7 @@ class AsyncClient:
         if request.get("unit") is None and request.get("request_id") is None:
             request["request_id"] = secrets.token_hex(12)  # so that a retry is the same decision
         try:
-            answer = await self._transport.post("/choose", encode(request), self.deadline)
-            if "arm" not in answer:
-                raise ClientError("bad_answer", "The answer came from something other than Optimist.")
-            return Decision.of(answer)
+            return await self._transport.post("/choose", encode(request), self.deadline, Decision.of)
         except ClientError as error:
             self._fail(error)
             ranking = (Rank(default, None, default_value),) if options.get("top") else ()
@@ -84,8 +81,7 @@ class AsyncClient:
         if not request:
             return Outcome("skipped")
         try:
-            answer = await self._transport.post(path, encode(request), self._reward_deadline)
-            return Outcome(answer.get("status", "failed"))
+            return await self._transport.post(path, encode(request), self._reward_deadline, Outcome.of)
         except ClientError as error:
             error.request = request
             self._fail(error)

@@ -76,13 +76,14 @@ class Outbox:
                 await asyncio.sleep(PAUSE_S)
 
     async def _errors(self, body: str, size: int) -> list[ClientError | None]:
+        def read(answer: Any) -> list[ClientError | None]:
+            results = zip(answer["results"], range(size), strict=True)
+            return [ClientError.of(result) if "error" in result else None for result, _ in results]
+
         try:
-            results: list[Any] = (await self._transport.post("/reward/batch", body, ATTEMPT_S)).get("results", [])
-            if len(results) != size:
-                raise ClientError("bad_answer", "The answer came from something other than Optimist.")
+            return await self._transport.post("/reward/batch", body, ATTEMPT_S, read)
         except ClientError as error:
             return [error] * size
-        return [ClientError(r["error"]["code"], r["error"]["message"]) if "error" in r else None for r in results]
 
     def _give_up(self, request: str, error: ClientError) -> None:
         self._report(ClientError(error.code, f"A reward was not delivered. {error.message}", json.loads(request)))

@@ -15,6 +15,10 @@ class ClientError(Exception):
         self.code, self.message = code, message
         self.request = request  # for a reward that was not delivered: all that is needed to send it again
 
+    @classmethod
+    def of(cls, failure: Mapping[str, Any]) -> Self:
+        return cls(failure["error"]["code"], failure["error"]["message"])
+
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
 
@@ -61,3 +65,7 @@ class Outcome:
 
     status: Literal["applied", "duplicate", "ignored", "skipped", "failed"]
     error: ClientError | None = None
+
+    @classmethod
+    def of(cls, answer: Mapping[str, Any]) -> Self:
+        return cls(answer["status"])

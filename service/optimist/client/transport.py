@@ -3,15 +3,17 @@
 import asyncio
 import json
 import random
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import aiohttp
 
 from optimist.client.results import ClientError
+
+Answer = TypeVar("Answer")
 
 
 def encode(request: Mapping[str, Any]) -> str:
@@ -41,6 +43,8 @@ class Transport:
     def __init__(self, url: str, key: str | None) -> None:
         if not url.startswith(("http://", "https://")):
             raise ValueError("The service's URL must start with http:// or https://.")
+        if key and not (key.isascii() and key.isprintable()):
+            raise ValueError("The key must be printable ASCII.")
         self._url = url.rstrip("/")
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         self._session: aiohttp.ClientSession | None = None
@@ -50,14 +54,15 @@ class Transport:
         if session:
             await session.close()
 
-    async def post(self, path: str, body: str, deadline: float) -> dict[str, Any]:
+    async def post(self, path: str, body: str, deadline: float, read: Callable[[Any], Answer]) -> Answer:
+        """`read` makes sense of a successful answer's JSON. Whatever goes wrong is a `ClientError`."""
         last = ClientError("timeout", f"The service did not answer within {deadline:g} s.")
         pause = 0.0
         try:
             async with asyncio.timeout(deadline) as timeout:
                 while True:
                     try:
-                        return await self._attempt(path, body)
+                        return await self._attempt(path, body, read)
                     except ClientError as error:
                         last = error
                         if not error.may_pass or asyncio.get_running_loop().time() + 4 * pause > (timeout.when() or 0):
@@ -67,7 +72,7 @@ class Transport:
         except TimeoutError:
             raise last from None
 
-    async def _attempt(self, path: str, body: str) -> dict[str, Any]:
+    async def _attempt(self, path: str, body: str, read: Callable[[Any], Answer]) -> Answer:
         if not self._session:
             self._session = aiohttp.ClientSession(headers=self._headers, cookie_jar=aiohttp.DummyCookieJar())
         try:
@@ -76,10 +81,10 @@ class Transport:
         except (aiohttp.ClientError, OSError) as error:
             raise ClientError("unreachable", f"The service cannot be reached ({type(error).__name__}).") from None
         try:
-            answer = dict(json.loads(content))
+            answer = json.loads(content)
             if response.status == 200:
-                return answer
-            raise ClientError(answer["error"]["code"], answer["error"]["message"])
+                return read(answer)
+            raise ClientError.of(answer)
         except (ValueError, TypeError, KeyError):
             raise ClientError(
                 "bad_answer", f"Status {response.status} came from something other than Optimist."

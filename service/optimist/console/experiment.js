@@ -1,6 +1,6 @@
 import { call, pathOf } from "./api.js";
 import { drawMeans, drawRegret, drawTraffic } from "./charts.js";
-import { $, change, colourOf, count, element, fill, percent, rewardFormat } from "./dom.js";
+import { $, change, colourOf, count, element, fill, percent, REST, rewardFormat } from "./dom.js";
 
 const CHARTED_ARMS = 8;
 
@@ -68,9 +68,10 @@ export async function loadExperiment(name) {
   return () => {
     const { config } = summary;
     const format = rewardFormat(config);
-    const arms = Object.entries(summary.arms).map(([name, totals], place) => ({ name, totals, colour: colourOf(place) }));
+    const arms = Object.entries(summary.arms).map(([name, totals]) => ({ name, totals, colour: REST }));
     const busiest = arms.toSorted((a, b) => b.totals.decisions - a.totals.decisions).slice(0, CHARTED_ARMS);
     const charted = arms.filter((arm) => busiest.includes(arm));
+    charted.forEach((arm, place) => (arm.colour = colourOf(place)));
     const example = { experiment: name, ...(config.policy.name === "linucb" && { context: { country: "DE" } }) };
     const started = trend.times.length > 0;
 

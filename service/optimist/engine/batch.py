@@ -41,7 +41,7 @@ class Batch:
             rewarding.rules if rewarding else (),
             choosing.records if choosing else b"",
             choosing.claims if choosing else [],
-            rewarding.reports if rewarding else [],
+            rewarding.feedback if rewarding else [],
         )
 
     def settle(self, reply: Reply) -> list[Task]:

@@ -1,4 +1,4 @@
-"""A request that wants more than one arm and nothing remembered: it has a key, ranks, or is deferred or explained.
+"""A request with a key or ranks, or one that is deferred or explained.
 
 Under a unit or request id it is scored like any other, in case that it turns out to be new. The script only
 compares and sets that key; the rules are all here. A unit keeps its decision for the window, so a request id
@@ -30,11 +30,6 @@ def decision_of(signer: Signer, menu: Menu, served: Served, at: int, offset: int
 
 
 class Choice:
-    __slots__ = (
-        *("_ask", "_assignment", "_now", "_request", "_rest", "_served", "_state"),
-        *("explanation", "key", "records", "task"),
-    )
-
     def __init__(self, state: State, task: Task, ask: Ask, now: float) -> None:
         self._state, self.task, self._request, self._ask, self._now = state, task, task.request, ask, now
         unit = self._request.get("unit")

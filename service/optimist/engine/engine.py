@@ -40,13 +40,13 @@ class Engine:
         for name, run in groupby(map(itemgetter("experiment"), requests)):
             self._lane(name).submit(list(islice(tasks, len(list(run)))))
 
-    def report(self, request: ExposeRequest, deliver: Deliver) -> None:
+    def reward(self, request: ExposeRequest, deliver: Deliver) -> None:
         """Reward or expose a decision."""
-        self._report(Task(request, False, deliver))
+        self._submit_reward(Task(request, False, deliver))
 
-    def report_all(self, requests: list[ExposeRequest], deliver: Callable[[list[Any]], object]) -> None:
+    def reward_all(self, requests: list[ExposeRequest], deliver: Callable[[list[Any]], object]) -> None:
         for task in together(requests, False, deliver):
-            self._report(task)
+            self._submit_reward(task)
 
     async def names(self) -> list[str]:
         """Every experiment or, if Redis does not say in good time, those that this worker knows."""
@@ -72,7 +72,7 @@ class Engine:
         if self.lanes.get(lane.name) is lane:
             del self.lanes[lane.name]
 
-    def _report(self, task: Task) -> None:
+    def _submit_reward(self, task: Task) -> None:
         request = task.request
         try:
             name = experiment_of(request.decision_id) if request.decision_id else request.experiment

@@ -17,5 +17,6 @@ async def erase_everywhere(engine: Engine, unit: str) -> list[str]:
     found = []
     for name in await engine.store.registry.names():
         with suppress(UnknownExperimentError):
-            found += [name] * await erase(engine, name, unit)
+            if await erase(engine, name, unit):
+                found.append(name)
     return found

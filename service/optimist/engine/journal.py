@@ -30,45 +30,42 @@ async def read_log(engine: Engine, name: str, after: str | None) -> AsyncIterato
         if time and time < scan.expired and (after or scan.frames):
             raise WindowClosedError("after: the log no longer reaches back that far. Start again without it.")
         found = [
-            (at, offset, head_fields, payload)
+            (at, record)
             for at, frame in scan.frames
             if at <= head and frames.has_events(frame)
-            for offset, head_fields, payload in frames.decisions_in(frame).with_offsets()
-            if (at, offset) > start
+            for record in frames.decisions_in(frame).rows()
+            if (at, record.offset) > start
         ]
-        positions = [POSITION.pack(at, offset, fields[0]) for at, offset, fields, _ in found]
+        positions = [POSITION.pack(at, record.offset, record.size) for at, record in found]
         yield _entries(state, scan.now, found, await engine.store.marks(name, positions))
         if not scan.frames or (time := scan.frames[-1][0]) >= head:
             return
 
 
-def _entries(
-    state: State, now: int, found: list[tuple[int, int, Any, bytes]], marks: list[bytes | None]
-) -> list[Entry]:
+def _entries(state: State, now: int, found: list[tuple[int, frames.Record]], marks: list[bytes | None]) -> list[Entry]:
     model, space = state.model, state.model.space
-    spec, payloads = model.config.reward, [payload for *_, payload in found]
+    spec, payloads = model.config.reward, [record.payload for _, record in found]
     contexts = [space.context.unpack(packed) for packed in space.sides(payloads)[0]] if space else [None] * len(found)
-    arms = action_ids(payloads) if model.brings_actions else [model.names[fields[2]] for _, _, fields, _ in found]
-    times = {at: datetime.fromtimestamp(at / frames.MICROSECONDS, UTC).isoformat() for at in {at for at, *_ in found}}
+    arms = action_ids(payloads) if model.brings_actions else [model.names[record.slot] for _, record in found]
+    times = {at: datetime.fromtimestamp(at / frames.MICROSECONDS, UTC).isoformat() for at in {at for at, _ in found}}
     silence = 0.0 if model.evidence.silence_is_zero else None
     entries = []
-    for (at, offset, fields, _), mark, arm, context in zip(found, marks, arms, contexts, strict=True):
-        size, flags, _, probability, _, _ = fields
-        if flags & DEFERRED and not mark:
+    for (at, record), mark, arm, context in zip(found, marks, arms, contexts, strict=True):
+        if record.flags & DEFERRED and not mark:
             continue
         total = _MARK.unpack(mark)[1] if mark else math.nan
         entries.append(
             {
-                "decision_id": state.signer.decision_id(at, offset, size),
+                "decision_id": state.signer.decision_id(at, record.offset, record.size),
                 "time": times[at],
                 "context": context,
                 "arm": arm,
-                "probability": float(f"{probability:.7g}"),
+                "probability": float(f"{record.probability:.7g}"),
                 "reward": silence if math.isnan(total) else total,
                 "rewarded": not math.isnan(total),
                 "open": at > now - spec.window_s * frames.MICROSECONDS,
-                "reason": REASONS[flags & REASON_BITS],
-                "restricted": bool(flags & RESTRICTED),
+                "reason": REASONS[record.flags & REASON_BITS],
+                "restricted": bool(record.flags & RESTRICTED),
             }
         )
     return entries

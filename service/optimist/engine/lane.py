@@ -85,7 +85,7 @@ class Lane:
         return len(self._queue) >= CROWD
 
     def submit(self, tasks: list[Task]) -> None:
-        """They are all to choose, or all to report."""
+        """They are all to choose, or all to reward."""
         waiting = len(self._queue)
         if self._is_stalled and tasks[0].chooses:
             self._fall_back(tasks)  # the batch that is under way will find out when Redis is back

@@ -4,7 +4,7 @@ from optimist.engine.task import Result, Task
 from optimist.errors import InvalidRequestError, OptimistError, UnknownDecisionError, WindowClosedError
 from optimist.schema.answers import Decision, Outcome
 from optimist.schema.requests import ExposeRequest, RewardRequest
-from optimist.store.messages import Receipt, Report, Rules, Verdict
+from optimist.store.messages import Feedback, Receipt, Rules, Verdict
 from optimist.store.state import State
 
 _OUTCOMES: dict[Verdict, Outcome] = {
@@ -23,16 +23,16 @@ class Rewarding:
         self._bounds = self._spec.bounds
         self.rules: Rules = (self._spec.combine, *self._bounds)
         self._refused: list[tuple[Task, OptimistError]] = []
-        self._sent: list[Task] = []  # one for each report
-        self.reports: list[Report] = []
+        self._sent: list[Task] = []  # one for each piece of feedback
+        self.feedback: list[Feedback] = []
         for task in tasks:
             try:
-                reports = self._exposures(task.found) if task.found else [self._report(task.request)]
+                feedback = self._exposures(task.found) if task.found else [self._feedback(task.request)]
             except OptimistError as error:
                 self._refused.append((task, error))
             else:
-                self.reports += reports
-                self._sent += [task] * len(reports)
+                self.feedback += feedback
+                self._sent += [task] * len(feedback)
 
     def settle(self, receipt: Receipt) -> None:
         for task, error in self._refused:
@@ -40,11 +40,11 @@ class Rewarding:
         for task, verdict in zip(self._sent, receipt.verdicts, strict=True):
             task.finish(task.found or _OUTCOMES.get(verdict) or self._refusal(task.request, verdict))
 
-    def _exposures(self, decision: Decision) -> list[Report]:
+    def _exposures(self, decision: Decision) -> list[Feedback]:
         ids = [rank["decision_id"] for rank in decision.get("ranking") or [decision]]
         return [(self._signer.position(decision_id or ""), False, False, False) for decision_id in ids]
 
-    def _report(self, request: ExposeRequest) -> Report:
+    def _feedback(self, request: ExposeRequest) -> Feedback:
         by_unit = request.decision_id is None
         key = (
             self._signer.position(request.decision_id)

@@ -23,11 +23,16 @@ def ask_for(model: Model, request: ChooseRequest) -> Ask:
     else:
         _check_plain(model, request)
         ask = Ask(model.menu, model.menu.playable, b"", request.get("explain", False))
+    narrow(ask, request)
+    return ask.pinned_to(model.pinned) if model.pinned else ask
+
+
+def narrow(ask: Ask, request: ChooseRequest) -> None:
+    """Apply `eligible`, and check `top`."""
     if eligible := request.get("eligible"):
         ask.eligible = _among(ask.menu, eligible)
     if (top := request.get("top")) and top > len(ask.menu.ids):
         raise InvalidRequestError(f"top: there are only {len(ask.menu.ids)} arms to rank.")
-    return ask.pinned_to(model.pinned) if model.pinned else ask
 
 
 def awaits_shape(model: Model) -> bool:

@@ -14,6 +14,7 @@ from optimist.stored import Stored
 # Named features are refitted whenever the decisions have doubled, up to this many, however long that takes.
 # Every event until then is kept raw and replayed, so no evidence is lost. After that, columns are only added.
 WARM_UP = 1_024
+REWARDS_A_DECISION = 8  # that count as one, so that repeated rewards cannot make what is kept grow for ever
 
 # Penalties are refitted once the decisions or the rewards have grown by this share.
 RECALIBRATE = 0.1
@@ -31,6 +32,11 @@ class Contextual(Stored):
         self._unfitted = np.zeros(2)  # decisions and rewards since the last calibration
         evidence.linear = self._new_linear()
 
+    @property
+    def _penalty(self) -> float:
+        """λ, where it is not fitted."""
+        return self._policy.ridge_penalty or 1.0
+
     def define(self, at: float, policy: Policy, arms: list[bytes]) -> None:
         """`arms` are the packed features of the declared arms, if those are what is chosen among."""
         self._policy, self._arms = policy, arms
@@ -44,7 +50,7 @@ class Contextual(Stored):
         if self._policy.calibrates:
             self._calibrate(at)
         else:
-            self._evidence.linear.set_prior(self._policy.ridge_penalty or 1.0)
+            self._evidence.linear.set_prior(self._penalty)
 
     def add_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None = None) -> None:
         if self.space.named:
@@ -66,9 +72,9 @@ class Contextual(Stored):
 
     def _keep_fit(self, at: float) -> None:
         evidence = self._evidence
-        if self._refit_at and max(len(self._decisions), len(self._rewards) // 8) >= self._refit_at:
+        events = max(len(self._decisions), len(self._rewards) // REWARDS_A_DECISION)
+        if self._refit_at and events >= self._refit_at:
             self._refit(at)
-            events = max(len(self._decisions), len(self._rewards) // 8)
             self._refit_at = min(2 * events, WARM_UP)
             if events >= WARM_UP:
                 self._refit_at, self._decisions, self._rewards = 0, [], []
@@ -112,12 +118,12 @@ class Contextual(Stored):
         else:
             calibration.fit_noise(linear, totals)
             if self._policy.calibrates:
-                linear.set_prior(self._policy.ridge_penalty or 1.0, 0.0, totals.response_rate)
+                linear.set_prior(self._penalty, 0.0, totals.response_rate)
 
     def _new_linear(self) -> Linear:
         return Linear(
             shared=self.space.shared,
             dimensions=self.space.dimensions,
-            penalty=self._policy.ridge_penalty or 1.0,
+            penalty=self._penalty,
             silence_is_zero=self._evidence.silence_is_zero,
         )

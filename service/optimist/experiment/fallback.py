@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from optimist.errors import InvalidRequestError
-from optimist.experiment.ask import ask_for, shaped_by
+from optimist.experiment.ask import ask_for, narrow, shaped_by
 from optimist.experiment.decide import Decider
 from optimist.experiment.menu import Ask
 from optimist.experiment.model import Model
@@ -14,13 +14,16 @@ from optimist.schema.requests import ChooseRequest
 
 
 def forced(model: Model, request: ChooseRequest) -> Decision:
-    """A paused arm can be previewed too."""
-    wanted, arms = request.get("force"), [action["id"] for action in request.get("actions") or ()]
-    arms = arms or list(model.menu.values)
+    """A paused arm can be previewed too, and features play no part."""
+    wanted, menu = request.get("force"), model.menu
+    if actions := request.get("actions"):
+        menu = menu.of_ids([action["id"] for action in actions])
+    arms = menu.ids if actions else list(menu.values)
     if wanted not in arms:
-        listed = ", ".join(map(repr, arms[:10])) + ", …" * (len(arms) > 10)
+        listed = ", ".join(map(repr, arms[:10])) + (", …" if len(arms) > 10 else "")
         raise InvalidRequestError(f"force: {wanted!r} is not one of the arms, which are {listed}.")
-    return _unrecorded(model, request, sorted(arms, key=lambda arm: arm != wanted), "forced")
+    narrow(ask := Ask(menu, menu.playable, b""), request)
+    return _unrecorded(model, request, [wanted, *(arm for arm in ask.eligible_ids() if arm != wanted)], "forced")
 
 
 def fallback(model: Model, request: ChooseRequest, now: float, rng: np.random.Generator) -> Decision:
@@ -34,7 +37,7 @@ def fallback(model: Model, request: ChooseRequest, now: float, rng: np.random.Ge
         model = Model(shaped)
     ask, config = ask_for(model, request), model.config
     means = dict.fromkeys(ask.menu.ids, 0.0) if request.get("unit") is not None else _means(model, ask, now, rng)
-    arms = [arm for arm, eligible in zip(ask.menu.ids, ask.eligible.tolist(), strict=True) if eligible]
+    arms = ask.eligible_ids()
     arms.sort(key=lambda arm: (arm != config.pinned, -means[arm], arm != config.default_arm))
     return _unrecorded(model, request, arms, "fallback")
 

@@ -1,6 +1,7 @@
 """What a request chooses from: the experiment's arms, or the actions that it brings."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -40,24 +41,28 @@ class Menu:
             values={arm.id: arm.value for arm in arms.values()},
         )
 
-    def of_actions(self, actions: list[Action], space: Space) -> "Menu":
+    def of_ids(self, ids: list[str]) -> "Menu":
         """A request's decision set. An action that is also a declared arm has that arm's value and pause."""
-        ids, raw = [action["id"] for action in actions], [action["features"] for action in actions]
         index = dict(zip(ids, range(len(ids)), strict=True))
         if len(index) < len(ids):
             repeated = next(name for place, name in enumerate(ids) if index[name] != place)
             raise InvalidRequestError(f"actions: {repeated!r} is listed more than once.")
+        playable = np.ones(len(ids), bool)
+        for name in self.values.keys() & index.keys():
+            playable[index[name]] = self.playable[self.index[name]]
+        return Menu(ids, index, playable, [], self.values)
+
+    def of_actions(self, actions: list[Action], space: Space) -> "Menu":
+        """The same, with their features."""
+        menu, raw = self.of_ids([action["id"] for action in actions]), [action["features"] for action in actions]
         kinds, expected = list(map(kind_of, raw)), space.shape.action
         if kinds.count(expected) < len(kinds):
             place = next(place for place, kind in enumerate(kinds) if kind != expected)
             raise InvalidRequestError(
                 f"actions[{place}].features: expected {describe(expected)}, but got {describe(kinds[place])}."
             )
-        playable = np.ones(len(ids), bool)
-        for name in self.values.keys() & index.keys():
-            playable[index[name]] = self.playable[self.index[name]]
-        features = list(map(space.action.pack, raw, ids))
-        return Menu(ids, index, playable, features, self.values)
+        menu.features = list(map(space.action.pack, raw, menu.ids))
+        return menu
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +74,9 @@ class Ask:
     context: bytes
     explain: bool = False
     imposed: tuple[int, Reason] | None = None  # an arm that is served whatever the policy thinks, and why
+
+    def eligible_ids(self) -> list[str]:
+        return list(compress(self.menu.ids, self.eligible.tolist()))
 
     def place_of(self, arm: str | None) -> int | None:
         """Where an arm is in the menu, if it is eligible."""

@@ -94,7 +94,9 @@ class NamedEncoder(Stored):
         self._numbers = {feature: n for n, feature in enumerate(dict.fromkeys(c.feature for c in numeric.values()))}
         self._places = np.array(list(numeric), np.intp)
         self._sources = np.array([self._numbers[column.feature] for column in numeric.values()], np.intp)
-        self._lows, widths, self._means = np.array([column[3:] for column in numeric.values()]).reshape(-1, 3).T
+        self._lows, widths, self._means = (
+            np.array([(c.low, c.width, c.mean) for c in numeric.values()]).reshape(-1, 3).T
+        )
         self._highs, self._widths, self._if_missing = self._lows + widths, np.where(widths, widths, 1), widths == 0
 
     def _encoded(self, packed: list[bytes]) -> tuple[Floats, list[list[tuple[str, Any]]]]:

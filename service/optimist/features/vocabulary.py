@@ -105,7 +105,8 @@ class Vocabulary(Stored):
             )
             for low, high in pairwise(knots.tolist())
         ]
-        columns += [Column(feature, at)] * (sometimes_missing and bool(columns))
+        if columns and sometimes_missing:
+            columns.append(Column(feature, at))
         if not columns or len(self._columns) + len(columns) > self.room:
             return False
         self._columns += columns
@@ -113,7 +114,7 @@ class Vocabulary(Stored):
 
     def _bar(self, feature: str) -> int:
         """The more columns a feature has, the more sightings another one takes, unless one sighting must do."""
-        return self._needed + (self._needed > 1) * self._owned(feature) // 8
+        return self._needed + self._owned(feature) // 8 if self._needed > 1 else self._needed
 
     def _owned(self, feature: str) -> int:
         return sum(column[0] == feature for column in self._columns)

@@ -11,7 +11,7 @@ from optimist.arrays import Floats
 from optimist.experiment.model import Model
 from optimist.reports import wording
 from optimist.reports.health import Finding, findings
-from optimist.reports.sequences import Estimate, Outcomes, differences, means
+from optimist.reports.sequences import Intervals, Outcomes, differences, means
 from optimist.stats.history import Cells, Group, Kind
 
 ALPHA = 0.05
@@ -111,7 +111,7 @@ def _reward_size(model: Model) -> float:
     return min(model.evidence.sizes.spread(0).size, high - low)
 
 
-def _adjusted(compared: Outcomes, size: float, alpha: float) -> Estimate:
+def _adjusted(compared: Outcomes, size: float, alpha: float) -> Intervals:
     """What each arm would have earned over the whole time: the overall mean, moved by its lead at the same times."""
     shares = compared.counts.sum(axis=0) / max(compared.counts.sum(), 1)
     busiest = int(shares.argmax())
@@ -121,10 +121,10 @@ def _adjusted(compared: Outcomes, size: float, alpha: float) -> Estimate:
     known = np.isfinite(radii)
     spread = np.where(known, radii, 0) * shares
     radius = overall.radius + np.where(known, radii, 0) * (1 - shares) + spread.sum() - spread
-    return Estimate(overall.value + leads - shares @ leads, np.where(known, radius, np.inf))
+    return Intervals(overall.value + leads - shares @ leads, np.where(known, radius, np.inf))
 
 
-def _intervals(model: Model, now: float, cells: Cells, levels: Estimate) -> dict[str, ArmReport]:
+def _intervals(model: Model, now: float, cells: Cells, levels: Intervals) -> dict[str, ArmReport]:
     """Rewards that are still on their way can only move a mean away from zero, so that end is stretched."""
     stretch = _stretch(model, now, cells)
     ends = np.array([levels.value - levels.radius, levels.value + levels.radius])
@@ -159,7 +159,7 @@ def _stretch(model: Model, now: float, cells: Cells) -> Floats:
     return stretch
 
 
-def _contest(model: Model, compared: Outcomes, levels: Estimate, size: float) -> tuple[str | None, list[str]]:
+def _contest(model: Model, compared: Outcomes, levels: Intervals, size: float) -> tuple[str | None, list[str]]:
     """The arm that looks best among those being served, and the ones that it has not been shown to beat."""
     menu = model.menu
     slots = np.flatnonzero(menu.playable if menu.playable.sum() > 1 else [name in menu.values for name in menu.ids])

@@ -30,7 +30,7 @@ class Outcomes(NamedTuple):
         return variances
 
 
-class Estimate(NamedTuple):
+class Intervals(NamedTuple):
     value: Floats
     radius: Floats  # infinite where there is nothing to go by
 
@@ -42,13 +42,13 @@ def boundary(variance: Floats, size: float, alpha: float) -> Floats:
     return bound
 
 
-def means(outcomes: Outcomes, size: float, alpha: float) -> Estimate:
+def means(outcomes: Outcomes, size: float, alpha: float) -> Intervals:
     """Each group's average over the times when it was served."""
     counts = outcomes.counts.sum(axis=0)
     return _ratio(outcomes.sums.sum(axis=0), boundary(counts * outcomes.variances(), size, alpha), counts)
 
 
-def differences(groups: Outcomes, other: Outcomes, size: float, alpha: float) -> Estimate:
+def differences(groups: Outcomes, other: Outcomes, size: float, alpha: float) -> Intervals:
     """How much more each group earns than `other`, comparing only decisions of the same cohort.
 
     Those share a baseline and have waited equally long for their rewards, so drift and delay cancel.
@@ -68,6 +68,6 @@ def differences(groups: Outcomes, other: Outcomes, size: float, alpha: float) ->
     return _ratio(excess.sum(axis=0), boundary(variance, size, alpha), total)
 
 
-def _ratio(sums: Floats, radii: Floats, weights: Floats) -> Estimate:
+def _ratio(sums: Floats, radii: Floats, weights: Floats) -> Intervals:
     divisor = np.maximum(weights, 1e-9)
-    return Estimate(sums / divisor, np.where(weights > 0, radii / divisor, np.inf))
+    return Intervals(sums / divisor, np.where(weights > 0, radii / divisor, np.inf))

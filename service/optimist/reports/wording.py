@@ -33,7 +33,7 @@ def assumptions(model: Model, basis: str) -> list[str]:
     stated = {
         "Rewards take about as long to arrive for every arm.": basis != "none",
         "The traffic was not randomised. Arms are compared within the same stretch of time, which assumes that "
-        "visitors are alike within one, and that the gaps between arms stay steady.": basis == "same_time",
+        "requests are alike within one, and that the gaps between arms stay steady.": basis == "same_time",
         "The intervals describe only the requests that each arm happened to get.": basis == "none",
         "Whether a decision gets rated does not depend on how good it was.": not model.evidence.silence_is_zero,
         "Imported results are left out.": model.evidence.timeline.past.any(),

@@ -22,13 +22,13 @@ def fold(model: Model, logged_at: int, frame: bytes) -> None:
 
 def _fold_events(model: Model, at: float, frame: bytes) -> None:
     model.started = True
-    counted, reports = frames.decisions_in(frame).counted(), frames.rewards_in(frame)
-    if reports:
-        entries, records = reports
+    counted, rewarded = frames.decisions_in(frame).counted(), frames.rewards_in(frame)
+    if rewarded:
+        entries, records = rewarded
         counted = counted.followed_by(records.where(entries["exposes"]))
     if counted.payloads:
         model.add_decisions(at, counted.as_decisions())
-    if reports and (valued := ~np.isnan(entries["total"])).any():
+    if rewarded and (valued := ~np.isnan(entries["total"])).any():
         records = records.where(valued)
         model.add_rewards(at, _rewards(entries[valued], records), records.heads["flags"])
 

@@ -13,7 +13,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgpack
 import numpy as np
@@ -76,6 +76,15 @@ def deferred(record: bytes) -> bytes:
     return b"%b%c%b" % (record[:_FLAGS_OFFSET], record[_FLAGS_OFFSET] | DEFERRED, record[_FLAGS_OFFSET + 1 :])
 
 
+class Record(NamedTuple):
+    offset: int  # in its frame
+    size: int
+    flags: int
+    slot: int
+    probability: float
+    payload: bytes
+
+
 @dataclass(slots=True)
 class Records:
     heads: NDArray[Any]
@@ -123,10 +132,10 @@ class Records:
             return self
         return Records(np.concatenate([self.heads, more.heads]), self.payloads + more.payloads)
 
-    def with_offsets(self) -> Iterator[tuple[int, Any, bytes]]:
-        """For the decisions of a frame: where each starts, the fields of its head, and its payload."""
-        offsets = accumulate(self.heads["size"].tolist(), initial=HEADER.size)
-        return zip(offsets, self.heads.tolist(), self.payloads, strict=False)
+    def rows(self) -> Iterator[Record]:
+        """For the decisions of a frame."""
+        columns = [self.heads[field].tolist() for field in ("size", "flags", "slot", "probability")]
+        return map(Record, accumulate(columns[0], initial=HEADER.size), *columns, self.payloads)
 
     def as_decisions(self) -> Decisions:
         return Decisions(

@@ -20,7 +20,7 @@ Claim = tuple[bytes, bool, bytes, bytes, bytes]
 
 # A reward, or with False for its value an exposure:
 # (a position or a unit's key, whether it is a unit's, value, reward id or False)
-Report = tuple[bytes, bool, float | Literal[False], bytes | Literal[False]]
+Feedback = tuple[bytes, bool, float | Literal[False], bytes | Literal[False]]
 
 
 # How rewards combine, and the lowest and the highest total.
@@ -61,10 +61,10 @@ class Commit:
     revision: int  # of the definition that the batch was checked and scored under
     position: int  # how far the writer has folded
     must_be_current: bool  # refuse the batch if the log has gone on from there
-    rules: Rules | tuple[()]  # if there are reports
+    rules: Rules | tuple[()]  # if there is feedback
     decisions: bytes
     claims: list[Claim]
-    reports: list[Report]
+    feedback: list[Feedback]
 
 
 @dataclass(slots=True)
@@ -92,7 +92,7 @@ def pack_commits(commits: list[Commit]) -> list[bytes]:
             each.must_be_current,
             each.rules,
             each.claims,
-            each.reports,
+            each.feedback,
         )
         for each in commits
     ]

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from optimist.errors import OptimistError, RefusedError, UnknownExperimentError, UnreadableError
+from optimist.errors import OptimistError, RedisRefusedError, UnknownExperimentError, UnreadableError
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.stats.events import Past
@@ -81,7 +81,7 @@ class Store:
         keys = [key for name in others for key in keys_of(name)]
         try:
             result = await run_script(self.link, "commit", first, *pack_commits(commits), more_keys=keys)
-        except (UnreadableError, RefusedError) as error:
+        except (UnreadableError, RedisRefusedError) as error:
             if not others:
                 return [error]
             # The fault may be with one of them. Those that were recorded before it get their receipts again.

@@ -12,7 +12,7 @@ from redis import exceptions
 from redis.asyncio import Redis
 from redis.crc import key_slot
 
-from optimist.errors import RefusedError, UnavailableError
+from optimist.errors import RedisRefusedError, UnavailableError
 from optimist.store.link.address import Address, Host
 from optimist.store.link.node import Node, UnconfirmedError
 
@@ -100,7 +100,7 @@ class Link:
                     raise UnavailableError(f"Redis {problem}. Repeating the request is safe.") from None
             except exceptions.RedisError as error:
                 logger.error("Redis refused a command: %s", error)
-                raise RefusedError from None
+                raise RedisRefusedError from None
             await asyncio.sleep(pause)
             pause = min(2 * pause + 0.005, 0.1)
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from optimist import limits
 from optimist.analysis.local import PLAIN
-from optimist.analysis.logs import ArmNames, Progress, Row, number_in, read_rows
+from optimist.analysis.rows import ArmNames, Progress, Row, number_in, read_rows
 from optimist.arrays import Floats, Ints
 from optimist.errors import InputError, OptimistError
+from optimist.features.shape import Kind, describe, kind_of
 from optimist.schema.problems import parsed
 from optimist.schema.requests import ChooseRequest
 
@@ -42,7 +43,8 @@ class Log:
     def __init__(self, path: Path, missing: Missing | None, progress: Progress) -> None:
         self._path, self._missing, self._names = path, missing, ArmNames([])
         self.left_out: Counter[str] = Counter()
-        self.rows, self.least_probability, self.has_context = 0, 1.0, False
+        self.rows, self.least_probability = 0, 1.0
+        self._kinds: set[Kind] = set()  # of the contexts
         self.low = self.high = 0.0
         arms = set()
         for row in self._read(progress):
@@ -50,13 +52,17 @@ class Log:
             arms.add(row.arm)
             self.least_probability = min(self.least_probability, row.probability)
             self.low, self.high = min(self.low, row.reward), max(self.high, row.reward)
-            self.has_context |= row.context is not None
+            self._check_context(row)
             if len(arms) > limits.ARMS:
                 raise InputError(f"{row.where}: the log has more than {limits.ARMS:,} arms.")
         self.arms = sorted(arms)
         if not self.rows:
             reasons = "".join(f" {count:,} were {why}." for why, count in self.left_out.items())
             raise InputError(f"{path} has no decision that the logging policy made freely among all arms.{reasons}")
+
+    @property
+    def has_context(self) -> bool:
+        return self._kinds != {None}
 
     def batches(self, size: Callable[[], int], progress: Progress) -> Iterator[Batch]:
         slots, rows = {arm: slot for slot, arm in enumerate(self.arms)}, self._read(progress)
@@ -75,6 +81,16 @@ class Log:
             else:
                 arm = self._names.of(row, where)
                 yield _Logged(where, arm, _probability(row, where), self._reward(row, where), row.get("context"))
+
+    def _check_context(self, row: _Logged) -> None:
+        """Named features may all be missing, but a list has to keep its length."""
+        if not isinstance(row.context, list | dict | None):
+            raise InputError(f"{row.where}: context is neither a list of numbers nor an object.")
+        kind, earlier = kind_of(row.context), self._kinds
+        if kind not in earlier and earlier and earlier | {kind} != {None, "named"}:
+            usual = describe(next(filter(None, earlier), None))
+            raise InputError(f"{row.where}: context has {describe(kind)}, but earlier rows have {usual}.")
+        earlier.add(kind)
 
     def _reward(self, row: Row, where: str) -> float:
         if "reward" not in row:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from optimist.analysis.logs import COLUMNS, ArmNames, Progress, Row, number_in, read_rows
+from optimist.analysis.rows import COLUMNS, ArmNames, Progress, Row, number_in, read_rows
 from optimist.errors import InputError, OptimistError
 from optimist.experiment.ask import shaped_by
 from optimist.experiment.definition import Definition
