@@ -4,6 +4,7 @@
 experiments:
   headline:
     arms: [Ten tips, How we did it, Read this]
+    holdout: 0.2  # for reports and offline evaluation
 
   pricing:
     arms:

@@ -1,5 +1,7 @@
 """What can go wrong, each with the HTTP status and the stable code that callers see."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import ClassVar
 
 
@@ -101,3 +103,9 @@ class StartupError(Exception):
 
 class InputError(Exception):
     """A file or an option that a command cannot use. The message is shown to the user as it is."""
+
+
+def not_an_arm(field: str, name: object, arms: Iterable[str]) -> InvalidRequestError:
+    known = [repr(arm) for arm in islice(arms, 11)]
+    listed = ", ".join(known[:10]) + (", …" if len(known) > 10 else "")
+    return InvalidRequestError(f"{field}: {name!r} is not one of the arms, which are {listed or 'none'}.")

@@ -154,3 +154,8 @@ def test_decisions_made_ahead_give_way_to_a_reward_or_an_edit(experiment):
     assert {experiment.choose()["arm"] for _ in range(40)} == {"b"}
     experiment.patch(pause=["b"])
     assert experiment.choose()["arm"] != "b"
+
+
+def test_a_batch_is_decided_in_order(experiment):
+    first, *_ = experiment.put(arms=["a", "b"], policy="ucb1").choose_many([{"explain": True}, {}, {}])
+    assert [score["bonus"] for score in first["scores"].values()] == [None, None]

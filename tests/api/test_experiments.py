@@ -50,6 +50,8 @@ def test_a_repeated_put_keeps_a_pause_unless_it_names_it(experiment):
         ({"variants": ["a"]}, "variants: unknown field. Did you mean arms?"),
         ({"arms": ["a"], "holdout": 10}, "holdout: give a share from 0 to 1"),
         ({"arms": ["a"], "reward": {"window_s": "7d"}}, "reward.window_s: give a number of seconds"),
+        ({"arms": ["a"], "window_s": 9}, "Did you mean reward.window_s?"),
+        ({"arms": ["a"], "reward": {"range": [0, "inf"]}}, "null for an open end"),
         ({"arms": ["a"], "polcy": "ucb"}, "polcy: unknown field"),
         ({"arms": ["a"], "policy": "ucb2"}, "ucb1"),
         ({"arms": ["a"], "policy": {"name": "linucb", "alpah": 1}}, "policy.alpah"),

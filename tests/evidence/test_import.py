@@ -56,6 +56,15 @@ def test_a_bad_last_row_changes_nothing(experiment, run_import):
     assert experiment.get() == before
 
 
+def test_an_experiments_own_log_is_refused_until_a_reset(experiment, service, run_import, tmp_path):
+    experiment.put(arms=["a"]).choose_many(3)
+    command("export", experiment.name, tmp_path / "own.csv", "--url", service.url)
+    assert "own log" in run_import((tmp_path / "own.csv").read_text(), fails=True).stderr
+    service.http.post(f"{experiment.path}/reset")
+    run_import((tmp_path / "own.csv").read_text())
+    assert experiment.get()["decisions"] == 3
+
+
 def test_parts_are_taken_once_each_and_in_order(experiment):
     def send(part):
         return experiment.http.post(f"{experiment.path}/import", json={"id": "x", "part": part, "rows": [{"arm": "a"}]})
@@ -97,6 +106,8 @@ def test_totals_read_the_same_however_they_were_saved(tmp_path, saved):
         ("arm,decisions,clicks,conversions\na,10,5,1\n", "both 'conversions' and 'clicks'"),
         ("arm,decisions,clicks\na,10,\n", "empty"),
         ("arm,x\na,1\n", "neither"),
+        ("variant,sessions,revenue\na,1200,34.5\nb,1100,20\n", "If that is 'sessions', rename it"),
+        ("variant,visitors,conversions,sales\na,1200,34,1234.5\n", "If 'sales' is the sum"),
         pytest.param('arm,reward\na,"1\n' + ("a" * 99 + ",1\n") * 2000, "quote left open", id="open-quote"),
         pytest.param("arm,reward,x\n" + "a,1,NO\n" * 2000 + "a,1,SE\n", "line 2002: x is 'SE'", id="late-text"),
     ],
@@ -126,6 +137,12 @@ def test_every_format_has_the_same_column_names_and_features(tmp_path):
             {"arm": "a", "reward": 1, "context": {"cart": 9.5}},
             {"arm": "b", "reward": 0, "context": {"cart": 20}},
         ]
+
+
+def test_an_accountants_dash_is_zero(tmp_path):
+    assert read(tmp_path, "arm,decisions,rewards,revenue\na,9,0, $-   \n") == read(
+        tmp_path, "arm,decisions,rewards\na,9,0"
+    )
 
 
 def test_revenue_is_not_taken_for_conversions(tmp_path):

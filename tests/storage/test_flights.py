@@ -58,6 +58,17 @@ def test_damage_to_one_in_a_flight_neither_loses_nor_doubles_the_others(own_redi
         assert [caller.get()["decisions"] for caller in callers[::2]] == [23] * 5
 
 
+def test_a_flight_that_fails_midway_counts_nothing_twice(own_redis):
+    with Service(redis_url=own_redis.url) as service:
+        callers = [Caller(service.http, f"e{n}").put(arms=["a"]) for n in range(6)]
+        names = [caller.name for caller in callers]
+        choose_each(service, names)
+        for name in names[1:]:
+            own_redis.client.set(f"optimist:{{{name}}}:units_due", "junk")
+        assert ["error" in result for result in choose_each(service, names, unit="u")] == [False] + [True] * 5
+        assert [caller.get()["decisions"] for caller in callers] == [2] + [1] * 5
+
+
 @pytest.mark.parametrize("settings", [{}, {"half_life_s": 5}], ids=["plain", "fading"])
 def test_when_a_worker_settles_or_reloads_makes_no_difference(settings):
     rng = np.random.default_rng(0)

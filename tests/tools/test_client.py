@@ -54,6 +54,12 @@ def test_it_chooses_exposes_and_rewards_from_many_threads(experiment, client, er
     assert (experiment.get()["decisions"], errors) == (3, [])
 
 
+def test_a_named_feature_that_is_nan_counts_as_missing(experiment, client):
+    experiment.put(arms=["a"], policy="linucb")
+    assert client.choose(experiment.name, default="z", context={"age": np.float32("nan"), "cart": 3}).arm == "a"
+    assert experiment.get("/log")["context"] == {"age": None, "cart": 3}
+
+
 def test_a_mistake_is_visible_but_fails_no_page(experiment, client, errors, service, caplog):
     decision = client.choose("absent", default="z", default_value=9)
     assert (decision.arm, decision.value, decision.reason, decision.error.code) == (

@@ -88,6 +88,8 @@ def _kind(cell: str) -> str:
 def _read(cell: str, point: str) -> float | None:
     """The number that a cell spells if `point` is the decimal mark."""
     plain = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("-$", "-").rstrip("%").strip(_CURRENCY)
+    if plain == "-" != cell:  # accountants write zero as a currency sign and a dash
+        return 0.0
     bare = _GROUPING.sub("", plain)
     if not _NUMBER[point].fullmatch(bare):
         return None

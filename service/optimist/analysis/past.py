@@ -27,14 +27,15 @@ class Results:
         shape, takes_features = definition.shape, definition.config.policy.takes_features
         self._uses_context = bool(shape.context) if shape else takes_features != "never" and not has_decisions
         self._may_shape = not has_decisions
-        self.ignored_context = False
+        self.unused: set[str] = set()  # the columns that played no part
+        self.first_id: object = None  # the first row's `decision_id`
 
     def parts(self, progress: Progress) -> Iterator[list[PastRow]]:
         """Without features, like rows are added up first. The same rows always give the same parts."""
         part: list[PastRow] = []
         alike: Counter[tuple[str, float | None]] = Counter()
         size = 0
-        for where, fields in read_rows(self._path, progress):
+        for where, fields in self._rows(progress):
             arm = self._arms.of(fields, where)
             for reward, count in self._outcomes(fields, where):
                 if (arm, reward) not in alike:
@@ -50,6 +51,20 @@ class Results:
         if part or alike:
             yield part or _grouped(alike)
 
+    def _rows(self, progress: Progress) -> Iterator[tuple[str, Row]]:
+        """Totals under a heading that is not known must not pass for single decisions."""
+        rows, arms = 0, set()
+        fields: Row = {}
+        for where, fields in read_rows(self._path, progress):
+            rows, self.first_id = rows + 1, self.first_id or fields.get("decision_id")
+            arms.add(self._arms.of(fields, where))
+            yield where, fields
+        if rows == len(arms) and "decisions" not in fields and (others := _other_numbers(fields)):
+            raise InputError(
+                f"{self._path} has one row for each arm, like totals, but no count of decisions. "
+                f"If that is {others}, rename it to 'decisions'. If they are single decisions, add that column, with 1."
+            )
+
     def _checked(self, where: str, arm: str, reward: float | None, count: int, context: object) -> tuple[PastRow, int]:
         try:
             row = parsed(PastRow, {"arm": arm, "reward": reward, "count": count, "context": context})
@@ -63,7 +78,8 @@ class Results:
     def _context(self, fields: Row) -> object:
         context, shape = fields.get("context"), self._model.definition.shape
         if not self._uses_context:
-            self.ignored_context |= context is not None
+            if context is not None:
+                self.unused.update(context if isinstance(context, dict) else ["context"])
             return None
         if isinstance(context, dict):
             is_list = shape and shape.context != "named"
@@ -99,9 +115,16 @@ def _from_totals(fields: Row, where: str, spec: RewardSpec) -> list[tuple[float 
         raise InputError(f"{where}: a count is empty. Write 0 if there were none.")
     if "reward" in fields and total is not None and total % 1:
         raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
+    if total is None and spec.bounds[1] > 1 and (others := _other_numbers(fields)):
+        raise InputError(
+            f"{where}: with no sum of the rewards, each would count as 1. "
+            f"If {others} is the sum, rename it to 'reward_sum', or else remove it."
+        )
     if heard is None:
         if spec.missing == "zero" and (not spec.bounded or spec.bounds[0] < 0):
-            raise InputError(f"{where}: add 'rewards', the number of decisions that earned something.")
+            raise InputError(
+                f"{where}: add 'rewards', the number of decisions that earned something, or rename it to that."
+            )
         heard = min(math.ceil((total or 0) / spec.bounds[1]), decisions) if spec.missing == "zero" else decisions
     if heard > decisions:
         raise InputError(f"{where}: {heard:,} rewards do not fit {decisions:,} decisions.")
@@ -109,6 +132,13 @@ def _from_totals(fields: Row, where: str, spec: RewardSpec) -> list[tuple[float 
         raise InputError(f"{where}: {heard:,} rewards within the experiment's reward.range cannot add up to {total:g}.")
     outcomes = [(1.0 if total is None else total / max(heard, 1), heard), (None, decisions - heard)]
     return [(reward, count) for reward, count in outcomes if count]
+
+
+def _other_numbers(fields: Row) -> str:
+    """The names of a row's numeric columns that are no known field."""
+    others = fields.get("context")
+    named = others.items() if isinstance(others, dict) and "decision_id" not in fields else ()
+    return " or ".join(repr(name) for name, value in named if type(value) in (int, float))
 
 
 def _whole(fields: Row, name: str, where: str) -> int | None:

@@ -29,7 +29,7 @@ COLUMNS = {
     **{name: (name,) for name in ("context", "rewarded", "reason", "restricted", "open", "decision_id")},
     "time": ("time", "timestamp", "date"),
 }
-_UNUSED = {"time", "open", "decision_id"}
+_UNUSED = {"time", "open"}
 
 # A spreadsheet runs a cell that starts with one of these, so an export puts an apostrophe before it.
 FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -40,7 +40,7 @@ def _unescaped(arm: str) -> str:
 
 
 # How a CSV's fields are read, where they are not numbers.
-_TEXTS: dict[str, Callable[[str], Value]] = {"arm": _unescaped, "context": str, "reason": str}
+_TEXTS: dict[str, Callable[[str], Value]] = {"arm": _unescaped, "context": str, "reason": str, "decision_id": str}
 
 
 class _Layout:

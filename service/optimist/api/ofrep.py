@@ -1,6 +1,7 @@
 """OpenFeature's remote evaluation protocol: an experiment is a flag, and `targetingKey` is the unit."""
 
 import asyncio
+import logging
 from typing import Any, Literal, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
@@ -11,11 +12,13 @@ from optimist.api.documentation import failures
 from optimist.api.route import HotRoute
 from optimist.engine.engine import Engine
 from optimist.engine.task import Deliver
-from optimist.errors import InvalidRequestError, OptimistError, UnknownExperimentError
+from optimist.errors import InternalError, InvalidRequestError, OptimistError, UnknownExperimentError
 from optimist.schema.answers import Decision, Problem, Reason
 from optimist.schema.fields import EXAMPLE_ID, examples
 from optimist.schema.problems import adapter, invalid
 from optimist.schema.requests import ChooseRequest, FlagRequest
+
+logger = logging.getLogger(__name__)
 
 PATH = "/ofrep/v1/evaluate/flags"
 PREFIX = PATH + "/"
@@ -154,6 +157,10 @@ def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -
     template = _request("all", evaluation, defer=True)
 
     def evaluate(listing: asyncio.Future[list[str]]) -> None:
+        if error := listing.exception():
+            logger.error("The experiments could not be listed.", exc_info=error)
+            deliver(InternalError())
+            return
         names = listing.result()
         requests: list[ChooseRequest] = [template | {"experiment": name} for name in names]
         engine.choose_all(requests, lambda results: deliver(_flags(names, results)))

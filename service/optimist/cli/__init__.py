@@ -1,6 +1,8 @@
 """The `optimist` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
 import os
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -25,6 +27,19 @@ app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.add_typer(backup.app)
 app.command()(simulate.simulate)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("optimist"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -48,7 +48,9 @@ def apply(
 def _read(file: Path) -> dict[str, Any]:
     try:
         # The round trip makes text of whatever YAML has and JSON lacks, such as dates.
-        content = json.loads(json.dumps(YAML(typ="safe", pure=True).load(file), default=str, allow_nan=False))
+        content = json.loads(
+            json.dumps(YAML(typ="safe", pure=True).load(file), default=str), parse_constant=_not_finite
+        )
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from None
     except (YAMLError, ValueError, TypeError) as error:
@@ -60,6 +62,10 @@ def _read(file: Path) -> dict[str, Any]:
     ):
         raise InputError(f"{file} must have this form:\nexperiments:\n  hero:\n    arms: [a, b]")
     return content["experiments"]
+
+
+def _not_finite(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not a number that JSON has. For an open end of a range, write null.")
 
 
 def _current(remote: Remote, name: str) -> tuple[int, dict[str, Any]]:

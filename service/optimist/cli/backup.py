@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from optimist.cli.options import DataDir, RedisUrl, settings_from
-from optimist.cli.output import out, progress
+from optimist.cli.output import counted, out, progress
 from optimist.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def backup(file: Path, only: Only = None, redis_url: RedisUrl = None, data_dir: 
         names = _chosen(await store.registry.names(), only)
         with _replacing(file) as packed, progress("Saving", len(names)) as advance:
             saved = await back_up(store, names, packed.write, advance)
-        out.print(f"Saved {saved:,} experiment{'s' * (saved != 1)} to {file}.")
+        out.print(f"Saved {counted(saved, 'experiment')} to {file}.")
 
     try:
         _with_store(run, redis_url, data_dir, must_exist=True)
@@ -59,10 +59,13 @@ def restore(
 
     async def run(store: "Store") -> None:
         if not replace and (clashing := set(names) & set(await store.registry.names())):
-            raise InputError(f"These exist already: {', '.join(sorted(clashing))}. Pass --replace to overwrite them.")
+            raise InputError(
+                f"These exist already: {', '.join(sorted(clashing))}. "
+                "Pass --experiment NAME to restore only some, or --replace to roll these back too."
+            )
         with progress("Restoring", len(names)) as advance:
             await backup.restore(store, file, names, replace=replace, done=advance)
-        out.print(f"Restored {len(names):,} experiment{'s' * (len(names) != 1)}.")
+        out.print(f"Restored {counted(len(names), 'experiment')}.")
 
     _with_store(run, redis_url, data_dir, must_exist=False)
 

@@ -30,7 +30,7 @@ def demo(
 ) -> None:
     """Start a throwaway service, send it simulated visitors, and watch traffic move to the best headline."""
     with _service() as http:
-        http.put("/experiments/headline", json={"arms": list(CLICK_RATES), "holdout": 0.2}).raise_for_status()
+        http.put("/experiments/headline", json={"arms": list(CLICK_RATES), "holdout": 0.3}).raise_for_status()
         out.print(f"Watch it in the console: {http.base_url}/#/headline\n", style="bold")
         shown: list[str] = []
         clicks: Counter[str] = Counter()
@@ -91,6 +91,10 @@ def _service() -> Iterator[httpx.Client]:
                     fail("The demo's service did not start.")
                 time.sleep(0.1)
             yield http
+        except KeyboardInterrupt:
+            with suppress(subprocess.TimeoutExpired):  # Ctrl-C is stopping the service too
+                process.wait(5)
+            raise
         finally:
             process.terminate()
 

@@ -7,7 +7,7 @@ from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
 
-from optimist.cli.output import err, out, progress
+from optimist.cli.output import counted, err, out, progress
 from optimist.cli.remote import LOCAL, Experiment, Remote, ServiceError, Url, path_of
 from optimist.errors import InputError
 
@@ -48,7 +48,7 @@ def export(
         elif error.status in (404, 410):
             raise InputError(f"The export cannot resume. Delete {partial} to start again. ({error})") from None
         raise
-    out.print(f"Wrote {count:,} decisions to {file}.")
+    out.print(f"Wrote {counted(count, 'decision')} to {file}.")
 
 
 def _download(remote: Remote, experiment: str, lines: BinaryIO, after: str | None, at_most: int) -> int:

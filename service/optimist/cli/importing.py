@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument
 
 from optimist.cli.options import AsJson
-from optimist.cli.output import err, out, print_json, progress
-from optimist.cli.remote import LOCAL, Experiment, Remote, Url, content_of, path_of
+from optimist.cli.output import counted, err, out, print_json, printable, progress
+from optimist.cli.remote import LOCAL, Experiment, Remote, ServiceError, Url, content_of, path_of
 from optimist.errors import InputError
 
 
@@ -37,6 +37,8 @@ def import_results(
                 digest.update(line)
                 checked.write(line)
                 sizes.append(sum(row.count for row in part))
+        if results.first_id and _is_own(remote, experiment, str(results.first_id)):
+            raise InputError(f"{file} is this experiment's own log, so its decisions are counted already.")
         checked.seek(0)
         with progress("Importing", len(sizes)) as advance:
             for place, (rows, size) in enumerate(zip(checked, sizes, strict=True)):
@@ -46,10 +48,22 @@ def import_results(
                 advance()
     if not any(counts.values()):
         raise InputError(f"{file} has no results.")
-    if results.ignored_context:
-        err.print("This experiment takes no features, so the other columns were not used.")
+    if results.unused:
+        unused = printable(", ".join(sorted(results.unused)))
+        err.print(f"This experiment takes no features, so these columns were not used: {unused}.")
     if as_json:
         print_json({"imported": counts["applied"], "already_imported": counts["duplicate"]})
     else:
         before = f" {counts['duplicate']:,} had been imported before." if counts["duplicate"] else ""
-        out.print(f"Imported {counts['applied']:,} decisions.{before}")
+        out.print(f"Imported {counted(counts['applied'], 'decision')}.{before}")
+
+
+def _is_own(remote: Remote, experiment: str, decision_id: str) -> bool:
+    """Whether the experiment issued that id, and has not been reset since."""
+    try:
+        remote.send("GET", f"{path_of(experiment)}/log", params={"after": decision_id, "limit": 1})
+    except ServiceError as error:
+        if error.status not in (404, 410, 422):
+            raise
+        return error.status == 410  # the id is good, but the log has moved on
+    return True

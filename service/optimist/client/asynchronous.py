@@ -4,6 +4,8 @@ import logging
 import os
 import secrets
 import time
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self, Unpack
 
 from optimist.client.options import ChooseOptions, ClientOptions, RewardOptions, Target, TargetOptions
@@ -23,8 +25,8 @@ class AsyncClient:
         if unknown := options.keys() - ClientOptions.__annotations__.keys():
             raise TypeError(f"Unknown option {min(unknown)!r}.")
         key = (options.get("key") or os.environ.get("OPTIMIST_APP_KEY", "").split(",")[0]).strip()
-        self.deadline = options.get("deadline", 0.3)
-        self._reward_deadline = options.get("reward_deadline", 2.0)
+        self.deadline = float(options.get("deadline", 0.3))
+        self._reward_deadline = float(options.get("reward_deadline", 2.0))
         self._on_error = options.get("on_error", self._log)
         self._strict = options.get("strict", False)
         self._transport = Transport(url or os.environ.get("OPTIMIST_URL") or "http://127.0.0.1:8000", key)
@@ -43,6 +45,8 @@ class AsyncClient:
     ) -> Decision:
         """Get an arm within the deadline. If the service cannot give one, it is `default`, and `error` says why."""
         request: dict[str, Any] = {"experiment": experiment, **options}
+        if isinstance(context := request.get("context"), Mapping):
+            request["context"] = {name: None if _is_nan(value) else value for name, value in context.items()}
         if request.get("unit") is None and request.get("request_id") is None:
             request["request_id"] = secrets.token_hex(12)  # so that a retry is the same decision
         try:
@@ -107,6 +111,11 @@ class AsyncClient:
         if error.message not in self._logged:
             self._logged.add(error.message)
             logger.log(logging.WARNING if error.may_pass else logging.ERROR, "Using the default arm. %s", error)
+
+
+def _is_nan(value: object) -> bool:
+    """That is how pandas writes a missing value."""
+    return isinstance(value, Real) and value != value
 
 
 def _naming(decision: Target, options: TargetOptions) -> dict[str, Any] | None:

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-# A timer that fires this late was held up by this process, so a reply may be waiting unread.
+# A timer that fires this late was held up by this process, so a reply may be waiting unread. It gets that
+# long again, once.
 LATE_S = 0.02
 
 Ring = Callable[[], None]
@@ -28,13 +29,13 @@ class Alarms:
     def cancel(self, ring: Ring) -> None:
         self._due.pop(ring, None)
 
-    def _wait(self, seconds: float) -> None:
+    def _wait(self, seconds: float, *, may_wait: bool = True) -> None:
         self._is_timed = True
-        asyncio.get_running_loop().call_later(seconds, self._check, time.monotonic() + seconds)
+        asyncio.get_running_loop().call_later(seconds, self._check, time.monotonic() + seconds, may_wait)
 
-    def _check(self, expected: float) -> None:
-        if time.monotonic() > expected + LATE_S:
-            self._wait(LATE_S)
+    def _check(self, expected: float, may_wait: bool) -> None:
+        if may_wait and time.monotonic() > expected + LATE_S:
+            self._wait(LATE_S, may_wait=False)
             return
         while self._due:
             ring, due = next(iter(self._due.items()))

@@ -58,7 +58,7 @@ class Choosing:
         for task in tasks:
             request = task.request
             try:
-                if _SIMPLE.issuperset(request):
+                if not self._choices and _SIMPLE.issuperset(request):  # the simple ones are decided first
                     self._asks.append(ask_for(model, request))
                     self._simple.append(task)
                 elif request.get("force"):

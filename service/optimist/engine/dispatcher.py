@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Coroutine, Sequence
 from time import monotonic
 
-from optimist.engine.lane import Lane
+from optimist.engine.lane import TURN_S, Lane
 from optimist.store.messages import Reply
 from optimist.store.store import Store
 
 # A flight leaves once its batches have taken this long to score, so that Redis works on it while the next is scored.
 BOARDING_S = 0.0001
+
+# One flight leaves in each turn of the event loop, so where other work makes turns this long it takes far more.
+LONG_TURN_S = 0.005
 
 
 class Dispatcher:
@@ -18,6 +21,7 @@ class Dispatcher:
         self._store, self._loop = store, asyncio.get_running_loop()
         self._waiting: deque[Lane] = deque()
         self._is_boarding = False
+        self._announced_at = 0.0
         self._running: set[asyncio.Task[None]] = set()
 
     def call(self, lane: Lane) -> None:
@@ -27,7 +31,7 @@ class Dispatcher:
 
     def _announce(self) -> None:
         if not self._is_boarding:
-            self._is_boarding = True
+            self._is_boarding, self._announced_at = True, monotonic()
             self._start(self._run())
 
     async def _run(self) -> None:
@@ -40,7 +44,8 @@ class Dispatcher:
 
     def _board(self) -> list[Lane]:
         flight: list[Lane] = []
-        leaves = monotonic() + BOARDING_S
+        now = monotonic()
+        leaves = now + (TURN_S if now - self._announced_at > LONG_TURN_S else BOARDING_S)
         while self._waiting and monotonic() < leaves:
             lane = self._waiting.popleft()
             try:

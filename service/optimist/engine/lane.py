@@ -162,7 +162,8 @@ class Lane:
         tasks, error, self._is_stalled = self._taken, self._reported(cause), False
         is_gone = isinstance(error, UnknownExperimentError)
         if is_gone:
-            self.mirror.clear()
+            if self._batch and self._batch.state is self.mirror.state:  # or else it may have been created anew
+                self.mirror.clear()
         elif isinstance(error, UnreadableError):
             self.mirror.state = None  # so that it joins no flight until it can be loaded
         elif isinstance(error, UnavailableError):

@@ -1,5 +1,6 @@
 """A request on its way through a lane."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 from optimist.errors import OptimistError
 from optimist.schema.answers import Decision, Outcome
 
+logger = logging.getLogger(__name__)
+
 # An error is a result like any other here, since one failed request in a batch must spoil no other.
 Result = Decision | Outcome | OptimistError
 
-# Takes a result, and must not raise. A future would cost a tenth of a request, and a turn of the event loop.
+# Takes a result. A future would cost a tenth of a request, and a turn of the event loop.
 Deliver = Callable[[Any], object]
 
 
@@ -27,7 +30,10 @@ class Task:
     def finish(self, result: Result) -> None:
         if self.result is None:  # it may have had a fallback
             self.result = result
-            self.deliver(result)
+            try:
+                self.deliver(result)
+            except Exception:
+                logger.exception("A result could not be delivered.")
 
 
 def together(requests: list[Any], chooses: bool, deliver: Callable[[list[Any]], object]) -> list[Task]:

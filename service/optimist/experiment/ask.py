@@ -3,7 +3,7 @@
 import numpy as np
 
 from optimist.arrays import Bools
-from optimist.errors import InvalidRequestError
+from optimist.errors import InvalidRequestError, not_an_arm
 from optimist.experiment.definition import Definition
 from optimist.experiment.menu import Ask, Menu
 from optimist.experiment.model import Model
@@ -106,7 +106,7 @@ def _among(menu: Menu, names: list[str]) -> Bools:
     try:
         eligible[[menu.index[name] for name in names]] = True
     except KeyError as unknown:
-        raise InvalidRequestError(f"eligible: {unknown} is not one of the arms.") from None
+        raise not_an_arm("eligible", unknown.args[0], menu.ids) from None
     eligible &= menu.playable
     if not eligible.any():
         raise InvalidRequestError("eligible: all of these arms are paused or dropped. List one that can be served.")

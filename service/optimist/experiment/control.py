@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from optimist import limits
-from optimist.errors import InvalidRequestError
+from optimist.errors import not_an_arm
 from optimist.experiment.config import AnyArm, Config
 from optimist.experiment.definition import Definition
 from optimist.schema.fields import Strict, Text, examples
@@ -34,7 +34,7 @@ class Change(Strict):
         for field in ("restore", "pause", "resume", "drop"):
             for name in getattr(self, field):
                 if name not in arms and not (field == "drop" and name in dropped):
-                    raise InvalidRequestError(f"{field}: {name!r} is not one of the arms.")
+                    raise not_an_arm(field, name, arms)
         for names, paused in ((self.pause, True), (self.resume, False)):
             arms |= {name: arms[name].model_copy(update={"paused": paused}) for name in names}
         for name in self.drop:

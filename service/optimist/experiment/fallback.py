@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from optimist.errors import InvalidRequestError
+from optimist.errors import not_an_arm
 from optimist.experiment.ask import ask_for, narrow, shaped_by
 from optimist.experiment.decide import Decider
 from optimist.experiment.menu import Ask
@@ -20,8 +20,7 @@ def forced(model: Model, request: ChooseRequest) -> Decision:
         menu = menu.of_ids([action["id"] for action in actions])
     arms = menu.ids if actions else list(menu.values)
     if wanted not in arms:
-        listed = ", ".join(map(repr, arms[:10])) + (", …" if len(arms) > 10 else "")
-        raise InvalidRequestError(f"force: {wanted!r} is not one of the arms, which are {listed}.")
+        raise not_an_arm("force", wanted, arms)
     narrow(ask := Ask(menu, menu.playable, b""), request)
     return _unrecorded(model, request, [wanted, *(arm for arm in ask.eligible_ids() if arm != wanted)], "forced")
 

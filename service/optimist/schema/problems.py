@@ -14,12 +14,13 @@ Problem = Mapping[str, Any]
 Parsed = TypeVar("Parsed")
 
 
-# What other services call these fields.
+# What is often written in place of a field, without underscores.
 _OTHER_NAMES = {
     **dict.fromkeys(("user", "userid", "sessionid", "visitorid", "unitid"), "unit"),
     **dict.fromkeys(("variants", "variations"), "arms"),
     **dict.fromkeys(("experimentid", "experimentname"), "experiment"),
     "algorithm": "policy",
+    **{name.replace("_", ""): f"reward.{name}" for name in ("range", "window_s", "missing", "combine")},
 }
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -57,25 +58,34 @@ def _advice(problem: Problem) -> str:
     if kind == "extra_forbidden":
         meant = _OTHER_NAMES.get(str(problem["loc"][-1]).lower().replace("_", ""))
         return f"unknown field. Did you mean {meant}?" if meant else "unknown field. Check its spelling against /docs."
-    is_feature = bool({"context", "features"} & {*problem["loc"]})
-    if kind == "float_type" and not is_feature and str(_path(problem)[-1]).endswith("_s"):
-        return "give a number of seconds, such as 604800 for 7 days."
-    if kind == "less_than_equal" and context["le"] == 1:
-        return "give a share from 0 to 1, such as 0.1 for 10%."
+    if kind == "json_invalid":
+        return f"it is not valid JSON: {context['error']}."
     if kind == "too_short":
         return "it must not be empty. Leave it out instead."
     if kind == "value_error":
         return str(context["error"])
     if kind == "string_pattern_mismatch":
         return "use letters, digits, '_', '-' and '.', and start with a letter, a digit or '_'."
+    return _advice_on_number(problem) or f"{problem['msg']}."
+
+
+def _advice_on_number(problem: Problem) -> str | None:
+    path, context = _path(problem), problem.get("ctx", {})
     magnitude = abs(context.get("le", context.get("ge", 0)))
     if magnitude == limits.NAMED_MAGNITUDE:
         return f"numbers must lie within ±{magnitude:g}."
-    if kind == "float_type" and isinstance(_path(problem)[-1], str) and is_feature:
-        return "a named feature is a number, a string, a boolean, a list of strings or null."
     if magnitude == limits.FEATURE_MAGNITUDE:
         return (
-            f"numbers in a list must lie within ±{limits.FEATURE_MAGNITUDE:,.0f}. "
+            f"numbers in a list must lie within ±{magnitude:,.0f}. "
             "Scale them, or send named features, which take any scale."
         )
-    return f"{problem['msg']}."
+    if context.get("le") == 1 or path == ["holdout"]:
+        return "give a share from 0 to 1, such as 0.1 for 10%."
+    if problem["type"] != "float_type":
+        return None
+    if {"context", "features"} & {*path}:
+        is_named = isinstance(path[-1], str)
+        return "a named feature is a number, a string, a boolean, a list of strings or null." if is_named else None
+    if "range" in path:
+        return "give a number, or null for an open end."
+    return "give a number of seconds, such as 604800 for 7 days." if str(path[-1]).endswith("_s") else None

@@ -1,7 +1,6 @@
 """An experiment as of one position in its log."""
 
 import logging
-import struct
 
 from optimist.errors import UnreadableError
 from optimist.experiment.model import Model
@@ -11,8 +10,6 @@ from optimist.store.ids import Signer
 from optimist.store.snapshot import damaged
 
 logger = logging.getLogger(__name__)
-
-_UNREADABLE = (ValueError, IndexError, struct.error)
 
 
 class State:
@@ -37,7 +34,7 @@ class State:
                 return
             self.settle()
             fold(model, at, frame)
-        except _UNREADABLE:
+        except Exception:
             raise self._damage() from None
         self._room = None
         if frames.is_definition(frame):
@@ -49,7 +46,7 @@ class State:
             records, self._joining = b"".join(self._joining), []
             try:
                 self.model.join_cohort(frames.Records.parse(records, 0, len(records)).counted().as_decisions())
-            except _UNREADABLE:
+            except Exception:
                 raise self._damage() from None
 
     def _join(self, at: float, records: bytes) -> None:

@@ -63,6 +63,7 @@ local function commit(decisions, writer, sequence, deadline, revision, position,
   local is_keyed = #claims > 0 or #rewards > 0
   if is_keyed then
     open_ledgers()
+    for _, due in ipairs({ MARKS_DUE, UNITS_DUE }) do redis.call('XLEN', due) end -- if damaged, fail before writing
     outcomes, size = stake(claims, at, parts, size)
     verdicts, applied, counts = judge(rewards, meta, rules, at, parts)
   end
