@@ -2,10 +2,14 @@
 
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
@@ -47,10 +51,8 @@ def sizes(seconds: int) -> None:
             speed_row(title, measured(service, bodies, seconds, warm_up=2), service)
 
 
-def timed(call) -> str:
-    started = time.perf_counter()
-    call()
-    return f"{(time.perf_counter() - started) * 1000:,.0f}"
+def timed(call, repeats: int = 1) -> str:
+    return f"{statistics.median(timeit.repeat(call, number=1, repeat=repeats)) * 1000:,.0f}"
 
 
 def cold_start(service: Service) -> None:
@@ -58,25 +60,43 @@ def cold_start(service: Service) -> None:
     wait_for(lambda: service.http.get("/servingz").is_success)
 
 
+def spread(service: Service, count: int, decisions: int, features: int = 0) -> list[dict]:
+    """Create experiments that have each made that many decisions, and return requests for all of them."""
+    bodies = []
+    for number in range(count):
+        caller = experiment(service, f"e{number}", policy="linucb" if features else "ucb")
+        own = wrk.choose_bodies(caller.name, features)
+        caller.choose_many(islice(cycle(own), decisions))
+        bodies += own[: max(1000 // count, 1)]
+    return bodies
+
+
 def experiments(seconds: int) -> None:
     heading("Experiments", "Decisions/s", "p99 ms", "Worker MB", "`/metrics` ms", "Report ms", "Cold start ms")
     for count in (1, 10, 100, 1000):
         with running() as service:
-            callers = [experiment(service, f"e{number}") for number in range(count)]
-            for caller in callers:
-                caller.choose_many(min(3000, 100_000 // count))
-            run = measured(service, [{"experiment": caller.name} for caller in callers], seconds)
+            run = measured(service, spread(service, count, min(10_000, 1_000_000 // count)), seconds)
             megabytes = f"{service.resident_bytes / 1e6:.0f}"
-            reads = [timed(lambda path=path: service.http.get(path)) for path in ("/metrics", "/experiments/e0/report")]
+            reads = [timed(partial(service.http.get, path), 3) for path in ("/metrics", "/experiments/e0/report")]
             service.stop()
-            row(
-                f"{count:,}",
-                f"{run.rate:,.0f}",
-                f"{run.p99_ms:.1f}",
-                megabytes,
-                *reads,
-                timed(lambda: cold_start(service)),
-            )
+            start = timed(partial(cold_start, service))
+            row(f"{count:,}", f"{run.rate:,.0f}", f"{run.p99_ms:.1f}", megabytes, *reads, start)
+
+    heading("Workload", "Requests/s, on one", "On 100", "Ratio")
+    for title, decisions, features, rewarded in [
+        ("`ucb`, after 10,000 decisions each", 10_000, 0, False),
+        ("`ucb`, new", 0, 0, False),
+        ("`ucb`, every decision rewarded", 10_000, 0, True),
+        ("`linucb`, 32 features", 2_000, 32, False),
+    ]:
+        with running() as service:
+            bodies = spread(service, 100, decisions, features)
+            turns = [
+                [measured(service, each, seconds, rewarded=rewarded).rate for each in (bodies[:10], bodies)]
+                for _ in range(3)
+            ]
+            one, many = map(statistics.median, zip(*turns, strict=True))
+            row(title, f"{one:,.0f}", f"{many:,.0f}", f"{many / one:.2f}")
 
 
 def command(service: Service, live: Caller, *arguments: object) -> None:
