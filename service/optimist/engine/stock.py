@@ -56,7 +56,8 @@ class Stock:
             state.settle()
             most = max(bulk_size(int(model.tally.decisions.sum())) - count, 0)
             self._ahead = min(2 * self._ahead + 1 if is_fresh else self._ahead // 2, most)
-            self._served, self._records, _ = make(Decider(model, now, self.rng), [usual] * (count + self._ahead))
+            decider = Decider(model, now, self.rng, in_bulk=True)
+            self._served, self._records, _ = make(decider, [usual] * (count + self._ahead))
             self._ask, self._last_reward_at, self._expires = usual, model.history.last_reward_at, now + BULK_S
         taken: Made = self._served[:count], self._records[:count], {}
         del self._served[:count], self._records[:count]

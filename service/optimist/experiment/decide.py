@@ -20,8 +20,8 @@ ROUND_SCORES, ROUND_CELLS = 2**13, 2**20
 class Decider:
     """Works on scratch evidence, so the model only ever holds what the log does."""
 
-    def __init__(self, model: Model, now: float, rng: np.random.Generator) -> None:
-        self._model, self._now, self._rng = model, now, rng
+    def __init__(self, model: Model, now: float, rng: np.random.Generator, *, in_bulk: bool = False) -> None:
+        self._model, self._now, self._rng, self._in_bulk = model, now, rng, in_bulk
         self._config = model.config
         self._evidence = model.evidence
         self._unapplied: tuple[list[int], Floats | None] | None = None
@@ -54,9 +54,8 @@ class Decider:
         randomised, held_out = self._randomise(asks)
         fixed = {place: ask.imposed for place, ask in enumerate(asks) if ask.imposed}
         imposed = randomised | {place: arm for place, (arm, _) in fixed.items()}
-        query = Query(
-            self._now, len(asks), [ask.menu.ids for ask in asks], _eligibility(asks), imposed, self._vectors(asks)
-        )
+        ids = [ask.menu.ids for ask in asks]
+        query = Query(self._now, len(asks), ids, _eligibility(asks), imposed, self._vectors(asks), self._in_bulk)
         choices = self._choose(query)
         self._unapplied = choices.arms, query.vectors
         # A young model is out of date after a few choices, and scoring further ahead is wasted.

@@ -28,8 +28,8 @@ BULK_S = 1.0
 
 
 def bulk_size(decisions: int) -> int:
-    """How many may be taken together, after that many decisions: 2%, up to a round."""
-    return min(decisions // 50, ROUND)
+    """How many may be taken together after that many decisions: a busy experiment's usual batch, or more up to 2%."""
+    return min(max(decisions // 50, 64), ROUND)
 
 
 class Model(Stored):

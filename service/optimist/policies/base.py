@@ -26,6 +26,7 @@ class Query:
     eligible: Bools  # [requests, arms], or [1, arms] when all have the same choice
     imposed: dict[int, int]  # request → the arm that it gets whatever the policy thinks
     vectors: Floats | None  # see `Linear.predict`
+    in_bulk: bool = False  # all are to be served from one look, however little evidence there is
 
 
 @dataclass(slots=True)

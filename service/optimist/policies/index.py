@@ -30,7 +30,7 @@ class IndexPolicy(Policy):
 
         The ladders hold the total count of decisions still, so a round adds at most 2% to it.
         """
-        size = min(query.size, 1 + int(evidence.decisions.sum()) // 50)
+        size = query.size if query.in_bulk else min(query.size, 1 + int(evidence.decisions.sum()) // 50)
         mean, bonus = self._ladders(evidence, query.now, size + 1)
         cells, chances = _descend(-(mean + bonus), query, rng)
         # An untried arm's bonus is infinite, but its decision can cost no more than the reward's scale.

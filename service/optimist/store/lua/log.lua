@@ -57,7 +57,7 @@ end
 -- Whether the log goes on from `position`. It does not if that frame was trimmed, or lost in a failover.
 local function continues(meta, position)
   if position == meta.head or position == meta.floor then return true end
-  return position > meta.floor and read_bytes(position, 0, 1) ~= nil
+  return position > meta.floor and #redis.call('XRANGE', LOG, int(position), int(position), 'COUNT', 1) > 0
 end
 
 -- The next whole frames after `position`, as {time, bytes} pairs: all of them, or about `most` pages' worth.

@@ -17,8 +17,10 @@ local more = marks:expire(expired)
 more = units:expire(math.max(now - meta.stickiness, 0)) or more
 
 -- A frame goes once it is past retention and the snapshot covers it.
-local last = redis.call('XREVRANGE', LOG, int(math.min(expired, meta.saved)), '-', 'COUNT', 1)[1]
-if last then
+-- Asked for the last entry before its first, Redis would walk the whole stream, so the first is looked for first.
+local cutoff = int(math.min(expired, meta.saved))
+if redis.call('XRANGE', LOG, '-', cutoff, 'COUNT', 1)[1] then
+  local last = redis.call('XREVRANGE', LOG, cutoff, '-', 'COUNT', 1)[1]
   local floor = tonumber(last[1]:match('%d+'))
   if floor > meta.floor then redis.call('HSET', META, 'floor', int(floor)) end
   more = redis.call('XTRIM', LOG, 'MINID', '~', int(floor + 1), 'LIMIT', 5000) > 1000 or more
