@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
 
-.PHONY: run demo test lint check-install check-deploy check-servers chaos bench up lock redis
+.PHONY: run demo test lint check-install check-deploy check-servers check-topologies chaos bench up lock redis
 
 run: .venv/service redis
 	$(BIN)/optimist serve $(ARGS)
@@ -36,6 +36,10 @@ check-servers: .venv/dev
 		export REDIS_SERVER=$(CURDIR)/.tools/$$server/bin/$$server; \
 		$$REDIS_SERVER --version && $(BIN)/pytest -n 2 tests/storage || exit 1; \
 	done
+
+check-topologies: .venv/dev redis
+	$(BIN)/pytest -n 2 tests/storage tests/api --topology cluster
+	$(BIN)/pytest -n 2 tests/storage tests/api --topology sentinel
 
 chaos: .venv/dev redis
 	$(BIN)/python -m loadtests.chaos $(ARGS)

@@ -1,11 +1,12 @@
 """A Redis Cluster, and a primary with a replica under Sentinel, on loopback."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
-from redis import Redis, ResponseError
+from redis import Redis, RedisCluster, ResponseError
 
 from loadtests.servers import RedisServer, Server, free_port, redis_program, wait_for
 
@@ -17,6 +18,12 @@ class Cluster:
     @property
     def url(self) -> str:
         return self.nodes[0].url
+
+    @cached_property
+    def client(self) -> RedisCluster:
+        client = RedisCluster.from_url(self.url, protocol=2)
+        client.keys = partial(client.keys, target_nodes=RedisCluster.PRIMARIES)
+        return client
 
     def move_slot_of(self, experiment: str) -> None:
         """Migrate its slot to the next node, key by key, as `redis-cli --cluster reshard` does."""
@@ -49,7 +56,9 @@ def cluster(folder: Path) -> Iterator[Cluster]:
         for node in nodes[1:]:
             node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
         wait_for(lambda: all(b"state:ok" in node.client.execute_command("CLUSTER", "INFO") for node in nodes))
-        yield Cluster(nodes)
+        formed = Cluster(nodes)
+        with closing(formed.client):
+            yield formed
 
 
 @dataclass
@@ -61,6 +70,10 @@ class Watched:
     @property
     def url(self) -> str:
         return f"redis+sentinel://127.0.0.1:{self.port}/main"
+
+    @property
+    def client(self) -> Redis:
+        return self.primary.client
 
     def fail_over(self) -> None:
         """Promote the replica, though the primary is well."""

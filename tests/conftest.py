@@ -8,6 +8,7 @@ from hypothesis import settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the service, and before numpy is imported
 
+from loadtests import topologies
 from loadtests.caller import Caller
 from loadtests.servers import RedisServer, Service
 
@@ -17,9 +18,22 @@ settings.load_profile("seeded")
 _numbers = itertools.count()
 
 
+TOPOLOGIES = {"single": RedisServer, "cluster": topologies.cluster, "sentinel": topologies.sentinel}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--topology", choices=TOPOLOGIES, default="single", help="What the shared Redis is.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """On another topology, only the tests that use the shared Redis have anything new to show."""
+    if config.getoption("topology") != "single":
+        items[:] = [item for item in items if "redis" in item.fixturenames]
+
+
 @pytest.fixture(scope="session")
-def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+def redis(pytestconfig, tmp_path_factory):
+    with TOPOLOGIES[pytestconfig.getoption("topology")](tmp_path_factory.mktemp("redis")) as server:
         yield server
 
 
