@@ -45,13 +45,16 @@ def baseline(name: str, redis_url: str) -> Server:
 
 
 def measure(workload: Workload, seconds: int, repeats: int) -> dict[str, list[wrk.Run]]:
-    """The servers take turns, so that a slow spell of the machine falls on all of them."""
+    """The servers take turns, so that a slow spell of the machine falls on all of them.
+
+    The baselines have a Redis of their own, so that neither side's writes make the other's file be rewritten.
+    """
     with ExitStack() as stack:
-        redis = stack.enter_context(fresh_redis())
+        redis, theirs = stack.enter_context(fresh_redis()), stack.enter_context(fresh_redis())
         service = stack.enter_context(Service(redis_url=redis.url, admin_key=wrk.KEY))
         config = {"arms": [f"a{arm}" for arm in range(ARMS)], "policy": workload.policy}
         service.http.put("/experiments/bench", json=config).raise_for_status()
-        servers = {"optimist": service} | {n: stack.enter_context(baseline(n, redis.url)) for n in workload.peers}
+        servers = {"optimist": service} | {n: stack.enter_context(baseline(n, theirs.url)) for n in workload.peers}
         bodies = wrk.choose_bodies("bench", workload.features)
         runs = defaultdict(list)
         for duration in [1] + [seconds] * repeats:
