@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from redis import Redis, RedisCluster, ResponseError
+from redis import Redis, RedisCluster, ResponseError, exceptions
 
 from loadtests.servers import RedisServer, Server, free_port, redis_program, wait_for
 
@@ -83,8 +83,13 @@ class Watched:
                 return bool(client.execute_command("SENTINEL", "FAILOVER", "main"))
             return False
 
+        def promoted() -> bool:
+            with suppress(exceptions.ConnectionError):  # Sentinel closes the connections of a replica that it promotes
+                return self.replica.client.info("replication")["role"] == "master"
+            return False
+
         wait_for(asked)
-        wait_for(lambda: self.replica.client.info("replication")["role"] == "master")
+        wait_for(promoted)
 
 
 @contextmanager
