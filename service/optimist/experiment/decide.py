@@ -13,6 +13,9 @@ from optimist.features.space import shared_payload
 from optimist.policies.base import ROUND, Choices, Query
 from optimist.stats.events import RANDOM, REASONS, RESTRICTED
 
+# Within a round a linear model gives like requests the same arm, so long rounds would herd them.
+SHORT_ROUND = 64
+
 # Many arms or large decision sets make for shorter rounds: with about this many scores, and numbers in their vectors.
 ROUND_SCORES, ROUND_CELLS = 2**13, 2**20
 
@@ -40,7 +43,7 @@ class Decider:
         space, arms = self._model.space, len(self._model.menu.ids)
         if self._model.brings_actions:
             arms = max(len(ask.eligible) for ask in asks)
-        size = max(ROUND_SCORES // arms, ROUND // 4)
+        size = SHORT_ROUND if space else max(ROUND_SCORES // arms, SHORT_ROUND)
         if space and space.shared:
             size = min(size, 1 + ROUND_CELLS // (space.dimensions * arms))
         if [ask for ask in asks if ask.explain]:
