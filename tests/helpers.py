@@ -20,6 +20,12 @@ def shares(decisions):
     return Counter({arm: count / len(decisions) for arm, count in counts.items()})
 
 
+def teach(caller, arm, decisions, rewarded):
+    """Reward that many of an arm's decisions, evenly. Rewarding only the first would look like drift."""
+    made = caller.choose_many([{"eligible": [arm]}] * decisions)
+    caller.reward_many([made[n * decisions // rewarded] for n in range(rewarded)], [1] * rewarded)
+
+
 def refusal(response, status):
     """The message of an error, having checked its status and its form."""
     assert response.status_code == status, response.text

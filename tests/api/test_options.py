@@ -3,7 +3,7 @@
 import pytest
 
 from loadtests.servers import wait_for
-from tests.helpers import refusal, shares
+from tests.helpers import refusal, shares, teach
 
 ARMS = list("abcd")
 
@@ -38,7 +38,7 @@ def test_a_ranking_is_distinct_arms_that_each_can_be_rewarded(experiment, fields
 def test_a_ranking_puts_the_best_first_and_shrinks_with_what_is_eligible(experiment):
     experiment.put(arms=ARMS)
     for arm, rewarded in zip(ARMS, (10, 190, 70, 130), strict=True):
-        experiment.reward_many(experiment.choose_many([{"eligible": [arm]}] * 200), [1] * rewarded)
+        teach(experiment, arm, 200, rewarded)
     # On a slow machine the last arm's rewards can seem to be still coming in, for a moment.
     wait_for(lambda: [rank["arm"] for rank in experiment.choose(top=4, defer=True)["ranking"]] == list("bdca"), 10)
     assert [rank["arm"] for rank in experiment.choose(top=3, eligible=["a", "c"])["ranking"]] == list("ca")

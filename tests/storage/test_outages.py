@@ -11,7 +11,7 @@ import pytest
 
 from loadtests.caller import Caller
 from loadtests.servers import Service, wait_for
-from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, total, with_contexts
+from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, teach, total, with_contexts
 
 SLACK_S = 0.5  # for a busy machine. Without a fallback the wait would be 3 s
 
@@ -50,7 +50,7 @@ def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
     with Service(redis_url=own_redis.url) as trainer, Service(redis_url=own_redis.url, deadline_ms=250) as service:
         hero = Caller(trainer.http, "hero").put(arms=list("abcd"), default_arm="d")
         for arm, rewarded in zip("abcd", (10, 90, 50, 0), strict=True):
-            hero.reward_many(hero.choose_many([{"eligible": [arm]}] * 100), [1] * rewarded)
+            teach(hero, arm, 100, rewarded)
         Caller(trainer.http, "pinned").put(arms=["a", "b"], policy="linucb", pinned="b")
         hero, pinned = hero.on(service), Caller(service.http, "pinned")
         decision = recorded(hero)
