@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from loadtests.servers import wait_for
+
 TEXTBOOK_LINUCB = {"name": "linucb", "alpha": 1, "lambda": 1, "intercept": False}
 
 
@@ -65,6 +67,10 @@ def samples(service, name, **labels):
 
 def total(service, name, **labels):
     return sum(sample.value for sample in samples(service, name, **labels))
+
+
+def wait_for_snapshot(redis, name):
+    wait_for(lambda: len(set(redis.client.hmget(f"optimist:{{{name}}}:meta", "head", "saved"))) == 1)
 
 
 def command(*arguments, fails=False, **environment):

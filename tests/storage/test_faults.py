@@ -6,6 +6,7 @@ import pytest
 from loadtests.caller import Caller
 from loadtests.proxy import LossyProxy
 from loadtests.servers import Service
+from optimist.store.keys import keys_of
 from tests.helpers import at_once, refusal
 
 
@@ -64,7 +65,12 @@ def test_a_worker_drops_what_a_rewound_log_never_had(caller, own_redis, tmp_path
     assert caller.get()["decisions"] == 21
 
 
-def test_a_newer_format_is_refused_by_name(experiment, redis, replica):
-    experiment.put(arms=["a"])
-    redis.client.hset(f"optimist:{{{experiment.name}}}:snapshot", "format", 99)
-    assert "Upgrade" in refusal(replica.http.get(experiment.path), 503)
+def test_a_newer_format_is_refused_by_name_and_left_alone(experiment, redis, replica):
+    decision = experiment.put(arms=["a"]).choose()
+    keys = keys_of(experiment.name)
+    redis.client.hset(keys.snapshot, "format", 99)
+    # One replica has the experiment in memory already, as it would in a rolling upgrade.
+    for caller in (experiment, experiment.on(replica)):
+        responses = [caller.try_choose(), caller.try_reward(decision), caller.try_put(arms=["b"])]
+        assert all("Upgrade" in refusal(response, 503) for response in [*responses, caller.http.get(caller.path)])
+    assert (redis.client.hget(keys.snapshot, "format"), redis.client.xlen(keys.log)) == (b"99", 1)

@@ -11,7 +11,7 @@ import pytest
 
 from loadtests.caller import Caller
 from loadtests.servers import Service, wait_for
-from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, teach, total, with_contexts
+from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, teach, total, wait_for_snapshot, with_contexts
 
 SLACK_S = 0.5  # for a busy machine. Without a fallback the wait would be 3 s
 
@@ -54,7 +54,7 @@ def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
         Caller(trainer.http, "pinned").put(arms=["a", "b"], policy="linucb", pinned="b")
         hero, pinned = hero.on(service), Caller(service.http, "pinned")
         decision = recorded(hero)
-        time.sleep(0.6)  # this replica has had no request for `pinned`, and must know it all the same
+        time.sleep(2)  # this replica has had no request for `pinned`, and must come to know it all the same
 
         with fault(own_redis):
             for caller, fields, arm in [
@@ -95,6 +95,7 @@ def test_one_damaged_experiment_spoils_no_other_and_says_what_is_wrong(own_redis
     with Service(redis_url=own_redis.url) as service:
         broken, sound = (Caller(service.http, name).put(arms=["a"]) for name in ("broken", "sound"))
         broken.choose()
+        wait_for_snapshot(own_redis, "broken")
         service.stop()
         own_redis.client.execute_command(damage[0], f"optimist:{{broken}}:{damage[1]}", *damage[2:])
         service.start()

@@ -7,16 +7,21 @@ import pytest
 from loadtests.caller import Caller
 from loadtests.memory import freed_by_deleting
 from loadtests.servers import Service, wait_for
-from tests.helpers import TEXTBOOK_LINUCB, assert_arms_fit, at_once, refusal, ridge, total, with_contexts
+from tests.helpers import (
+    TEXTBOOK_LINUCB,
+    assert_arms_fit,
+    at_once,
+    refusal,
+    ridge,
+    total,
+    wait_for_snapshot,
+    with_contexts,
+)
 
 
 def held_bytes(redis, name):
     keys = [key for key in redis.client.keys(f"optimist:{{{name}}}:*") if not key.endswith(b":snapshot")]
     return sum(redis.client.memory_usage(key, samples=0) or 0 for key in keys)
-
-
-def wait_for_snapshot(redis, name):
-    wait_for(lambda: len(set(redis.client.hmget(f"optimist:{{{name}}}:meta", "head", "saved"))) == 1)
 
 
 def test_sigma_and_its_inverse_can_be_read_straight_from_redis(experiment, redis):

@@ -13,7 +13,7 @@ from optimist.errors import UnknownExperimentError
 from optimist.store.keys import keys_of
 from optimist.store.link.link import PATIENCE_S, Link
 from optimist.store.link.node import Command, Node
-from optimist.store.snapshot import damaged
+from optimist.store.snapshot import FORMAT, damaged, too_new
 
 # These change what callers are told has happened, so they wait for a replica.
 _ACKNOWLEDGED = {"commit", "create", "define", "import", "erase"}
@@ -40,6 +40,8 @@ async def run_script(
             except exceptions.NoScriptError:
                 return await send(("EVAL", source, *command[2:]))
         except exceptions.ResponseError as error:
+            if newer := re.match(r"NEWER (\d+)", str(error)):
+                raise too_new(name, int(newer[1])) from None
             if re.match(r"WRONGTYPE|user_script:\d+:", str(error)):
                 raise damaged(name, "one of its keys does not hold what it should") from None
             raise
@@ -55,7 +57,8 @@ def assembled(name: str) -> tuple[str, str]:
     """A script's source and its digest."""
     shebang, body = _read(name).split("\n", 1)
     uses = re.match(r"-- uses: (.+)", body)
-    source = "\n".join([shebang, *map(_read, ["prelude", *(uses[1].split() if uses else [])]), body])
+    modules = ["prelude", *(uses[1].split() if uses else [])]
+    source = "\n".join([shebang, f"local FORMAT = {FORMAT}", *map(_read, modules), body])
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 

@@ -38,10 +38,7 @@ def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
 def unpack(name: str, fields: Mapping[bytes, bytes]) -> tuple[Model, int | None]:
     stored_format = fields.get(b"format", b"")
     if stored_format.isdigit() and int(stored_format) > FORMAT:
-        raise UnreadableError(
-            f"Experiment {name!r} is stored in format {int(stored_format)}, and this release reads up to {FORMAT}. "
-            "Upgrade Optimist."
-        )
+        raise too_new(name, int(stored_format))
     if fields.get(b"checksum") != _checksum(fields):
         raise damaged(name, "its snapshot fails its checksum")
     try:
@@ -76,6 +73,13 @@ def damaged(name: str, how: str) -> UnreadableError:
     return UnreadableError(
         f"The stored statistics of experiment {name!r} are damaged: {how}. "
         "Restore it from a backup, or delete it and create it again."
+    )
+
+
+def too_new(name: str, stored_format: int) -> UnreadableError:
+    return UnreadableError(
+        f"Experiment {name!r} is stored in format {stored_format}, and this release reads up to {FORMAT}. "
+        "Upgrade Optimist."
     )
 
 

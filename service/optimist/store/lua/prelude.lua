@@ -19,9 +19,12 @@ local now = time[1] * 1e6 + time[2]
 local function int(number) return string.format('%d', number) end
 
 -- The named numbers of the meta hash, or nil if the experiment does not exist.
+-- A later release may take an experiment over while this one runs, so its format is checked every time.
 local function read_meta(...)
   local names, values, meta = { ... }, redis.call('HMGET', META, ...), {}
   if not values[1] then return nil end
+  local format = tonumber(redis.pcall('HGET', SNAPSHOT, 'format'))
+  if format and format > FORMAT then error({ err = 'NEWER ' .. int(format) }) end
   for i = 1, #names do meta[names[i]] = values[i] + 0 end -- fails if the hash is damaged
   return meta
 end
