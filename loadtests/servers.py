@@ -1,5 +1,6 @@
 """Starts real servers on loopback, and stops them again."""
 
+import atexit
 import os
 import secrets
 import shutil
@@ -20,11 +21,17 @@ ROOT = Path(__file__).parent.parent
 
 
 def free_port() -> int:
-    """Below the range of outgoing connections, which could take it before a server starts, or while it restarts."""
+    """A port that stays free until its server starts, and while that restarts.
+
+    It lies below the range of outgoing connections. Holding its UDP twin keeps other test processes off it.
+    """
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    atexit.register(claim.close)
     while True:
-        port = 10_000 + secrets.randbelow(22_000)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
+        address = ("127.0.0.1", 10_000 + secrets.randbelow(22_000))
+        with suppress(OSError), socket.create_server(address):
+            claim.bind(address)
+            return address[1]
 
 
 def redis_program() -> str:
@@ -129,13 +136,13 @@ class Service(Server):
     """`optimist serve`. Keyword arguments become its variables.
 
     A busy machine must not turn an exact count into fallbacks, so the deadline is long unless it is given.
+    Its random choices are seeded.
     """
 
     def __init__(self, *options: str, port: int | None = None, **settings: object) -> None:
         port = port or free_port()
-        environment = {
-            f"OPTIMIST_{name.upper()}": str(value) for name, value in ({"deadline_ms": 20_000} | settings).items()
-        }
+        settings = {"deadline_ms": 20_000, "seed": 0} | settings
+        environment = {f"OPTIMIST_{name.upper()}": str(value) for name, value in settings.items()}
         super().__init__([sys.executable, "-m", "optimist", "serve", "--port", str(port), *options], port, environment)
         self.url = f"http://127.0.0.1:{port}"
         key = str(settings.get("admin_key", "")).split(",")[0]

@@ -1,7 +1,7 @@
 """One real Redis and two replicas, shared by the tests that do not break them."""
 
-import itertools
 import os
+import zlib
 
 import pytest
 from hypothesis import settings
@@ -14,9 +14,6 @@ from loadtests.servers import RedisServer, Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-_numbers = itertools.count()
-
 
 TOPOLOGIES = {"single": RedisServer, "cluster": topologies.cluster, "sentinel": topologies.sentinel}
 
@@ -46,18 +43,21 @@ def service(redis):
 
 @pytest.fixture(scope="session")
 def replica(redis):
-    with Service(redis_url=redis.url) as server:
+    with Service(redis_url=redis.url, seed=1) as server:
         yield server
         assert "Traceback" not in server.output
 
 
 @pytest.fixture
-def new_experiment(service, redis):
-    """Names experiments that do not exist yet. Afterwards they are deleted, and must leave no key behind."""
+def new_experiment(request, service, redis):
+    """Names experiments that do not exist yet. Afterwards they are deleted, and must leave no key behind.
+
+    A name is part of the service's seed, so it depends on the test and not on those that ran before.
+    """
     names = []
 
     def name_one():
-        names.append(f"test-{next(_numbers)}")
+        names.append(f"test-{zlib.crc32(request.node.name.encode())}-{len(names)}")
         return Caller(service.http, names[-1])
 
     yield name_one

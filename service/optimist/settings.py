@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     data_dir: Path = Path("optimist-data")
     allow_volatile_redis: bool = False
     deadline_ms: float = Field(default=250, gt=0)  # for Redis, before a choice falls back
+    seed: int | None = Field(default=None, ge=0)  # of the random choices, for tests
 
     # Each is a comma-separated list, so that a key can be rotated without downtime.
     admin_key: SecretStr = SecretStr("")

@@ -2,6 +2,8 @@ import time
 
 import pytest
 
+from loadtests.caller import Caller
+from loadtests.servers import Service
 from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, shares, with_contexts
 
 FIVE = list("abcde")
@@ -159,3 +161,13 @@ def test_decisions_made_ahead_give_way_to_a_reward_or_an_edit(experiment):
 def test_a_batch_is_decided_in_order(experiment):
     first, *_ = experiment.put(arms=["a", "b"], policy="ucb1").choose_many([{"explain": True}, {}, {}])
     assert [score["bonus"] for score in first["scores"].values()] == [None, None]
+
+
+def test_a_seed_repeats_the_random_draws_and_no_seed_does_not(own_redis):
+    def draws(seed):
+        with Service(redis_url=own_redis.url, seed=seed) as service:
+            caller = Caller(service.http, "seeded").put(arms=FIVE, policy="uniform")
+            return [caller.choose()["arm"] for _ in range(40)]
+
+    assert draws(7) == draws(7)
+    assert draws("") != draws("")

@@ -26,8 +26,8 @@ def test_fifty_choices_for_one_unit_on_two_replicas_are_one_decision(experiment,
 
 def test_a_unit_keeps_its_arm_past_the_window_and_counts_once_in_each(experiment, replica):
     units = [{"unit": n} for n in range(30)]
-    first = experiment.put(arms=ARMS, reward={"window_s": 1}).choose_many(units)
-    time.sleep(1.05)
+    first = experiment.put(arms=ARMS, reward={"window_s": 2}).choose_many(units)
+    time.sleep(2.05)
     refusal(reward_unit(experiment, 0), 410)
     second = experiment.on(replica).choose_many(units + units)
     assert [d["arm"] for d in second] == [d["arm"] for d in first] * 2

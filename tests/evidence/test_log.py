@@ -30,11 +30,11 @@ def test_the_log_joins_each_decision_with_its_reward(experiment):
 
 
 def test_retention_keeps_the_log_past_the_window_and_a_gap_is_refused(experiment):
-    decision = experiment.put(arms=["a"], reward={"window_s": 0.3}, retention_s=60).choose()
+    decision = experiment.put(arms=["a"], reward={"window_s": 2}, retention_s=60).choose()
     experiment.reward(decision)
-    time.sleep(1.5)
+    time.sleep(3.5)
     assert [(entry["reward"], entry["open"]) for entry in log(experiment)] == [(1, False)]
-    experiment.put(arms=["a"], reward={"window_s": 0.3})
+    experiment.put(arms=["a"], reward={"window_s": 2})
     refusal(experiment.http.get(f"{experiment.path}/log", params={"after": decision["decision_id"]}), 410)
 
 

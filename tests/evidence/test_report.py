@@ -48,12 +48,12 @@ def test_logged_probabilities_match_the_frequencies(experiment, policy):
 
 
 def test_the_report_outlives_the_log_and_agrees_across_replicas(experiment, replica, service):
-    experiment.put(arms=["a", "b"], holdout=0.5, reward={"window_s": 1})
+    experiment.put(arms=["a", "b"], holdout=0.5, reward={"window_s": 3})
     assert experiment.get("/report")["winner"] is None
     for _ in range(4):
         decisions = experiment.choose_many(200)
         experiment.reward_many([d for n, d in enumerate(decisions) if d["arm"] == "b" and n % 2], [1] * 200)
-    time.sleep(1.05)
+    time.sleep(3.05)
     assert experiment.http.get(f"{experiment.path}/log").text == ""
     report = experiment.get("/report")
     assert report == experiment.on(replica).get("/report")

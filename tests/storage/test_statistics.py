@@ -136,7 +136,7 @@ def test_finished_work_leaves_redis_though_the_experiment_is_idle(experiment, re
 
 
 def test_a_longer_window_does_not_reopen_a_reward_that_was_forgotten(experiment, redis):
-    decision = experiment.put(arms=["a"], reward={"window_s": 0.5}).choose()
+    decision = experiment.put(arms=["a"], reward={"window_s": 3}).choose()
     experiment.reward(decision)
     wait_for(lambda: not redis.client.exists(f"optimist:{{{experiment.name}}}:marks"))
     experiment.put(arms=["a"], reward={"window_s": 3600})

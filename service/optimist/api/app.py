@@ -39,7 +39,8 @@ class Worker:
             assert self.settings.redis_url
             async with Link(self.settings.redis_url.get_secret_value()) as link:
                 await link.probe()
-                front.engine = app.state.engine = Engine(Store(link), vitals, self.settings.deadline_ms / 1000)
+                deadline, seed = self.settings.deadline_ms / 1000, self.settings.seed
+                front.engine = app.state.engine = Engine(Store(link), vitals, deadline, seed)
                 chores = [asyncio.create_task(Housekeeper(front.engine).run()), asyncio.create_task(link.watch())]
                 _stop_with_parent()
                 _calm_collector()

@@ -5,7 +5,6 @@ from optimist.engine.stock import Stock, make
 from optimist.engine.task import Result, Task
 from optimist.errors import OptimistError
 from optimist.experiment.ask import ask_for
-from optimist.experiment.decide import Decider
 from optimist.experiment.fallback import forced
 from optimist.experiment.menu import Ask
 from optimist.store.frames import HEADER
@@ -72,7 +71,8 @@ class Choosing:
         state, choices, simple = self._state, self._choices, len(self._asks)
         asks = self._asks + [choice.next_ask() for choice in choices] if choices else self._asks
         decider = None
-        served, records, explanations = stock.take(state, now, asks) or make(decider := self._decider(now, stock), asks)
+        made = stock.take(state, now, asks) or make(decider := stock.decider(state, now), asks)
+        served, records, explanations = made
         self._served, self.records = served, b"".join(records[:simple])
         if not choices:
             return
@@ -82,11 +82,7 @@ class Choosing:
         while choices := [
             choice for choice, arm, record in zip(choices, served, records, strict=True) if choice.add_rank(arm, record)
         ]:
-            decider = decider or self._decider(now, stock)
+            decider = decider or stock.decider(state, now)
             served, records, _ = make(decider, [choice.next_ask() for choice in choices])
         self.records += b"".join([choice.records for choice in self._choices if choice.key is None])
         self.claims = [choice.claim() for choice in self._choices if choice.key is not None]
-
-    def _decider(self, now: float, stock: Stock) -> Decider:
-        self._state.settle()
-        return Decider(self._state.model, now, stock.rng)

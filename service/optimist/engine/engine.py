@@ -7,6 +7,8 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from optimist.engine.alarms import Alarms
 from optimist.engine.dispatcher import Dispatcher
 from optimist.engine.lane import Lane, Shared
@@ -22,9 +24,9 @@ from optimist.vitals import Vitals
 class Engine:
     """A request is queued at once. Its result, which is an answer or an `OptimistError`, is delivered later."""
 
-    def __init__(self, store: Store, vitals: Vitals, deadline: float) -> None:
+    def __init__(self, store: Store, vitals: Vitals, deadline: float, seed: int | None) -> None:
         """`deadline` is the seconds that a choice waits for Redis before it falls back."""
-        self.store, self._deadline = store, deadline
+        self.store, self._deadline, self._seed = store, deadline, seed
         self.lanes: dict[str, Lane] = {}
         self.has_loaded = False  # every experiment, at least once
         # Redis has most of the deadline to answer, and a little less to start, so that it records no fallback.
@@ -86,5 +88,6 @@ class Engine:
     def _lane(self, name: str) -> Lane:
         lane = self.lanes.get(name)
         if lane is None:
-            lane = self.lanes[name] = Lane(name, self._shared)
+            rng = np.random.default_rng(None if self._seed is None else [self._seed, *name.encode()])
+            lane = self.lanes[name] = Lane(name, self._shared, rng)
         return lane

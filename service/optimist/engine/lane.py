@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from time import monotonic
 
+import numpy as np
+
 from optimist import limits
 from optimist.engine.alarms import Alarms
 from optimist.engine.batch import Batch
@@ -67,11 +69,11 @@ class Shared:
 class Lane:
     """A turn is `take`, `get_ready` if need be, `score`, `commit` and `land`. At any point it may `fail`."""
 
-    def __init__(self, name: str, shared: Shared) -> None:
+    def __init__(self, name: str, shared: Shared, rng: np.random.Generator) -> None:
         self.name, self.mirror, self._shared = name, Mirror(shared.store, name), shared
         self.commits = 0
         self._id = secrets.token_bytes(8)
-        self._stock = Stock()
+        self._stock = Stock(rng)
         self._queue: list[Task] = []
         self._taken: list[Task] = []
         self._batch: Batch | None = None

@@ -35,14 +35,18 @@ def make(decider: Decider, asks: list[Ask]) -> Made:
 
 
 class Stock:
-    def __init__(self) -> None:
-        self.rng = np.random.default_rng()
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
         self._served: list[Served] = []
         self._records: list[bytes] = []
         self._ask: Ask | None = None  # what they answer. Every edit replaces it
         self._last_reward_at = 0.0
         self._expires = 0.0
         self._ahead = 0  # grows for as long as the stock is used up
+
+    def decider(self, state: State, now: float, *, in_bulk: bool = False) -> Decider:
+        state.settle()
+        return Decider(state.model, now, self.rng, in_bulk=in_bulk)
 
     def take(self, state: State, now: float, asks: list[Ask]) -> Made | None:
         """Decisions for a small batch of usual requests, or None for any other."""
@@ -53,10 +57,9 @@ class Stock:
             return None
         is_fresh = self._ask is usual and self._last_reward_at == model.history.last_reward_at and now < self._expires
         if not is_fresh or len(self._served) < count:
-            state.settle()
+            decider = self.decider(state, now, in_bulk=True)
             most = max(bulk_size(int(model.tally.decisions.sum())) - count, 0)
             self._ahead = min(2 * self._ahead + 1 if is_fresh else self._ahead // 2, most)
-            decider = Decider(model, now, self.rng, in_bulk=True)
             self._served, self._records, _ = make(decider, [usual] * (count + self._ahead))
             self._ask, self._last_reward_at, self._expires = usual, model.history.last_reward_at, now + BULK_S
         taken: Made = self._served[:count], self._records[:count], {}
