@@ -9,8 +9,7 @@ import numpy as np
 import typer
 from threadpoolctl import threadpool_limits
 
-from loadtests import datasets, rivals
-from loadtests.worlds import REVENUE, Shop, rate_families
+from loadtests import datasets, rivals, worlds
 from optimist.analysis.problems import Labelled, Problem, Rates
 from optimist.analysis.simulation import Simulation, Traffic
 
@@ -66,14 +65,27 @@ def delayed(path: Path, decisions: int = 50_000, delay: int = 5_000, tests: int 
 @app.command()
 def families(runs: int = 100, decisions: int = 20_000, batch: int = 20) -> None:
     """Other rates, and skewed revenue. `ucb` hears of rewards only after each batch, which favours its rival."""
-    for title, rates in rate_families(runs).items():
+    for title, rates in worlds.rate_families(runs).items():
         reference = rivals.beta_thompson(rates, decisions)
         show(f"{title}: Thompson sampling", reference)
         show(f"{title}: ucb", each(partial(ours, {}, batch=batch), map(Rates, rates), decisions), reference)
-    for title, problem in REVENUE.items():
+    for title, problem in worlds.REVENUE.items():
         regret = each(partial(ours, {}, batch=100), [problem] * (3 * runs), decisions)
         worse = regret / decisions / np.ptp(np.multiply(problem.rates, problem.values))
         print(f"{title}: the worse price got most of the traffic in {np.sum(worse > 0.5)} of {len(worse)} runs")
+
+
+def last_share_of_best(problem: Rates, decisions: int, seed: int) -> float:
+    arms = Simulation(problem, {}, Traffic(decisions, batch=100), seed).run().arms
+    return np.mean(arms[-decisions // 5 :] == np.argmax(problem.rates))
+
+
+@app.command()
+def drift(runs: int = 300, decisions: int = 20_000) -> None:
+    """How often `ucb` ends on a worse arm, when rates of 4%, 4% and 6% all move together."""
+    for factor in (np.ones_like, worlds.swing, worlds.swing_down_first, worlds.rise, worlds.fall):
+        shares = each(last_share_of_best, [worlds.Drifting([0.04, 0.04, 0.06], factor=factor)] * runs, decisions)
+        print(f"{factor.__name__}: worse arms got most of the last fifth in {np.sum(shares < 0.5)} of {runs} runs")
 
 
 @app.command()
@@ -97,14 +109,16 @@ def classes(paths: list[Path], rounds: int = 10_000, shuffles: int = 5) -> None:
 @app.command()
 def shop(runs: int = 12, decisions: int = 50_000, batch: int = 25) -> None:
     """A shop with mixed features. Vowpal Wabbit hears of each reward at once, and the others after each batch."""
-    regret = each(partial(ours, {"policy": "linucb"}, batch=batch), [Shop()] * runs, decisions)
+    regret = each(partial(ours, {"policy": "linucb"}, batch=batch), [worlds.Shop()] * runs, decisions)
     show("linucb, raw", regret)
     for alpha in (1, 0.3, 0.15):
         learner = partial(ours, {"policy": {"name": "linucb", "alpha": alpha}}, batch=batch)
-        show(f"LinUCB, α = {alpha}, scaled by hand", each(learner, [Shop(scaled=True)] * runs, decisions), regret)
+        show(
+            f"LinUCB, α = {alpha}, scaled by hand", each(learner, [worlds.Shop(scaled=True)] * runs, decisions), regret
+        )
     for scaled in (False, True):
         title = f"Vowpal Wabbit, {'scaled' if scaled else 'raw'}"
-        show(title, each(rivals.vowpal_wabbit, [Shop(scaled)] * runs, decisions), regret)
+        show(title, each(rivals.vowpal_wabbit, [worlds.Shop(scaled)] * runs, decisions), regret)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,23 @@ class Drifting(Rates):
         return self.factor(np.arange(start, start + count, dtype=float))[:, None] * np.array(self.rates)
 
 
+# What all rates are multiplied by, after that many decisions.
+def swing(t):
+    return 1 + 0.8 * np.sin(t / 1000)
+
+
+def swing_down_first(t):
+    return 2 - swing(t)
+
+
+def rise(t):
+    return 0.3 + t / 8000
+
+
+def fall(t):
+    return 0.4 + 2 * np.exp(-t / 2000)
+
+
 def rate_families(runs: int) -> dict[str, list[list[float]]]:
     rng = np.random.default_rng(0)
     return {

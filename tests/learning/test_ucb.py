@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from loadtests.rivals import beta_thompson
-from loadtests.worlds import Drifting
+from loadtests.worlds import Drifting, fall, rise, swing, swing_down_first
 from optimist.analysis.problems import Rates
 from optimist.analysis.simulation import Simulation, Traffic
+from optimist.stats.drift import baseline
 
 
 def runs(problem, decisions, count, settings=None, **traffic):
@@ -60,15 +61,20 @@ def test_large_orders_that_are_real_win():
     assert min(share(run, 1) for run in runs(Rates([0.1, 0.02], [10, 150]), 20_000, 5)) > 0.7
 
 
-@pytest.mark.parametrize(
-    "factor",
-    [lambda t: 1 + 0.8 * np.sin(t / 1000), lambda t: 0.3 + t / 8000, lambda t: 0.4 + 2 * np.exp(-t / 2000)],
-    ids=["swing", "rise", "fall"],
-)
+@pytest.mark.parametrize("factor", [swing, rise, fall])
 def test_drift_that_all_arms_share_does_not_lock_in_a_worse_one(factor):
     found = runs(Drifting([0.04, 0.04, 0.06], factor=factor), 20_000, 12)
     assert np.mean([share(run, 2) for run in found]) > 0.8
     assert min(np.mean(run.arms[-4000:] == 2) for run in found) > 0.5
+
+
+def test_a_swing_is_found_though_it_cancels_out_over_the_whole_run():
+    rng, factors = np.random.default_rng(0), swing_down_first(np.arange(0, 20_000, 250))
+    counts = np.tile([240.0, 10.0], (len(factors), 1))
+    for _ in range(20):
+        sums = rng.binomial(counts.astype(int), 0.04 * factors[:, None]).astype(float)
+        fitted, true = baseline(counts, sums, 0.04 * 0.96), 0.04 * (factors - factors.mean())
+        assert np.std(fitted - true) < 0.4 * np.std(true)
 
 
 def test_delay_is_learned_and_taken_out_of_the_means():
@@ -82,7 +88,7 @@ def test_delay_is_learned_and_taken_out_of_the_means():
 
 def test_under_delay_it_loses_half_of_what_waiting_for_the_window_does():
     rates = [0.01, 0.012, 0.015, 0.025]
-    regret = np.mean([run.regret.sum() for run in runs(Rates(rates), 20_000, 10, delay=2000)])
+    regret = np.mean([run.regret.sum() for run in runs(Rates(rates), 20_000, 40, delay=2000)])
     assert regret < 0.6 * beta_thompson([rates] * 30, 20_000, window=8000, delay=2000).mean()
 
 

@@ -154,7 +154,7 @@ class Model(Stored):
 
     def _promote(self, at: float) -> None:
         """A new arm's trial ends when enough of its outcomes are known, or it has caught up with the others."""
-        _, outcomes, pooled = self.evidence.beliefs(at)
+        _, outcomes, pooled, _ = self.evidence.beliefs(at)
         enough = min(TRIAL_REWARDS * pooled.rarity, np.delete(outcomes, self.newcomers).max())
         self.newcomers = [slot for slot in self.newcomers if outcomes[slot] < enough]
 

@@ -44,7 +44,7 @@ def _samples(evidence: Evidence, now: float, count: int, rng: np.random.Generato
     """[count, arms], in reward units."""
     shape = (count, len(evidence.decisions))
     if not evidence.reward.bounded:
-        mean, counts, pooled = evidence.beliefs(now)
+        mean, counts, pooled, _ = evidence.beliefs(now)
         # Where rewards are rare, one more of them moves a mean further than a Gaussian would allow.
         error = np.sqrt(pooled.variance / counts) + pooled.size / counts
         return mean + error * rng.standard_normal(shape)

@@ -11,7 +11,8 @@ from optimist.stats.evidence import Evidence
 
 # These were chosen by simulation, across rare, common and skewed rewards. `docs/benchmarks.md` has the results.
 AHEAD = 30_000  # decisions that an experiment is expected to have still ahead of it
-NEGLECT, HEAD_START = 200, 10_000  # the width grows once an arm has had under one in 200 decisions, 10,000 added
+DUE = 50  # decisions that an arm is due at the start. With fewer than it is due, its width grows
+PACE = 4_000  # decisions for each arm, after which it is due four times as many
 LUCK = 1.8  # typical rewards that each arm gets the benefit of the doubt for
 PLENTY = 1_500  # rewards in all, past which that grows
 UNSEEN = 0.15  # the same, times √t, for rewards larger than any seen so far
@@ -21,7 +22,8 @@ class UCB(IndexPolicy):
     """Plays the largest μ̂ᵢ + zᵢ σ / √nᵢ + b / nᵢ, a Bernstein bound in which σ and b are measured, not assumed.
 
     μ̂ᵢ is shrunk a little toward the pooled mean, and corrected for delay, shared drift and outliers.
-    zᵢ² = 1 + ln(1 + (t + 10,000) / 200 nᵢ), so no arm is given up for good. It has no proven regret bound.
+    zᵢ² = 1 + ln(1 + 50 (1 + t / 4,000 K)² / nᵢ). For an arm that is left behind that tends to 2 ln t, as in KL-UCB,
+    so no arm is given up for good. It has no proven regret bound.
     """
 
     name: Literal["ucb"] = "ucb"
@@ -31,11 +33,11 @@ class UCB(IndexPolicy):
         return True
 
     def scores(self, evidence: Evidence, now: float, ahead: Floats) -> tuple[Floats, Floats]:
-        mean, _, pooled = evidence.beliefs(now)
+        mean, _, pooled, worth = evidence.beliefs(now)
         # A pending decision counts in full here, so slow feedback spreads the traffic.
-        trials = (evidence.decisions + ahead) * evidence.response_rate + pooled.prior
+        trials = (evidence.decisions * worth + ahead) * evidence.response_rate + pooled.prior
         total = evidence.observed.sum()
-        squared_width = 1 + np.log1p((total + HEAD_START) / NEGLECT / trials)
+        squared_width = 1 + np.log1p(DUE * (1 + total / PACE / len(mean)) ** 2 / trials)
         # A price that sells rarely but dearly looks worthless until its first sale.
         unseen = min(UNSEEN * pooled.size * math.sqrt(total), max(evidence.reward.bounds[1] - pooled.largest, 0))
         # The more rewards there are to come, the more it pays to be sure.

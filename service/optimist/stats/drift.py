@@ -8,23 +8,31 @@ import numpy as np
 
 from optimist.arrays import Floats
 
-SIGNIFICANCE = 1.0  # standard deviations
+# The log-likelihood that a walk must gain over a flat baseline. A walk that is only noise costs reward too.
+EVIDENT = 1.5
+
+# The paces that are tried: the variance of the walk's slowest shape, next to that of the noise in measuring it.
+PACES = np.geomspace(0.5, 1e6, 32)[:, None]
 
 
 def baseline(counts: Floats, sums: Floats, variance: float) -> Floats:
     """The baseline in each cohort, from [cohorts, arms] totals. It is zero unless the drift is evident."""
-    totals = np.maximum(counts.sum(axis=0), 1e-9)
+    totals, sizes = np.maximum(counts.sum(axis=0), 1e-9), counts.sum(axis=1)
     # What the data says about the baseline, once each arm's own level is accounted for.
     signal = (sums.sum(axis=1) - counts @ (sums.sum(axis=0) / totals)) / variance**0.5
-    information = np.diag(counts.sum(axis=1)) - (counts / totals) @ counts.T
+    information = np.diag(sizes) - (counts / totals) @ counts.T
 
-    # The score test for a variance component, whose statistic also estimates it.
-    sizes = counts.sum(axis=1)
-    place = (sizes.cumsum() - sizes / 2) / max(sizes.sum(), 1e-9)  # time, as measured by the traffic
-    prior = np.minimum.outer(place, place)
-    product = prior @ information
-    excess, spread = signal @ prior @ signal - product.trace(), np.vdot(product, product.T)
-    if spread < 1e-9 or excess <= SIGNIFICANCE * (2 * spread) ** 0.5:
-        return np.zeros(len(counts))
-    fitted: Floats = np.linalg.solve(product + spread / excess * np.eye(len(counts)), prior @ signal) * variance**0.5
+    # [cohorts, steps]: what each step of the walk adds to each cohort. Time is measured by the traffic.
+    walk = np.tri(len(sizes)) * np.sqrt(np.diff(sizes.cumsum() - sizes / 2, prepend=0).clip(0))
+    # The walk as shapes that are independent both before and after the data, so that every pace is cheap to try.
+    precisions, rotation = np.linalg.eigh(walk.T @ information @ walk)
+    if precisions[-1] < 1e-6:
+        return np.zeros(len(sizes))
+    shapes = walk @ rotation / precisions[-1] ** 0.5
+    seen, spreads = signal @ shapes, 1 + PACES * precisions.clip(0) / precisions[-1]  # [paces, shapes]
+    gains = (PACES * seen**2 / spreads - np.log(spreads)).sum(axis=1) / 2
+    best = gains.argmax()
+    if gains[best] < EVIDENT:
+        return np.zeros(len(sizes))
+    fitted: Floats = shapes @ (PACES[best] * seen / spreads[best]) * variance**0.5
     return fitted - float(fitted @ sizes / sizes.sum())

@@ -31,6 +31,8 @@ class Beliefs(NamedTuple):
     mean: Floats
     counts: Floats  # the outcomes behind each, the prior's included
     pooled: Spread
+    # What each arm's outcomes are worth, from ¼ to 1. While all rates are low, the arms differ less and so show less.
+    worth: Floats | float
 
 
 class Evidence(Stored):
@@ -78,14 +80,17 @@ class Evidence(Stored):
 
     def corrected(self, now: float) -> Corrected:
         shares, counts = self._outcomes(now)
-        drift = (shares * self._baseline[: len(shares)]) @ counts
+        drift = (shares * self._baseline[: len(shares)]) @ counts if self._is_drifting else 0.0
         return Corrected(np.maximum(shares @ counts, self.heard), self.sums - drift)
 
     def beliefs(self, now: float) -> Beliefs:
         observed, sums = self.corrected(now)
         pooled = self.sizes.spread(observed.sum())
         counts = observed + pooled.prior
-        return Beliefs((sums + pooled.prior * pooled.mean) / counts, counts, pooled)
+        worth: Floats | float = 1.0
+        if self._is_drifting:
+            worth = (1 + (self.sums - sums) / counts * pooled.skew / pooled.variance).clip(0.25, 1)
+        return Beliefs((sums + pooled.prior * pooled.mean) / counts, counts, pooled, worth)
 
     def corrected_theta(self, now: float) -> Floats:
         """θ̂, with each reward that is still on its way taken to be its arm's average."""
@@ -166,7 +171,8 @@ class Evidence(Stored):
             self.delays.add(at - rewards.decided_at, heard * (sums != 0))
         if self.linear and vectors is not None:
             self.linear.add_rewards(rewards, vectors, weights)
-        if self.heard.sum() > 1.25 * self._fitted_on:
+        # A baseline that moves is soon out of date.
+        if self.heard.sum() > (1.05 if self._is_drifting else 1.25) * self._fitted_on:
             self._fit(at)
 
     def totals(self, now: float) -> Totals:
@@ -174,6 +180,10 @@ class Evidence(Stored):
         spread = self.sizes.spread(observed)
         squares = self.sizes.squares()
         return Totals(spread, decisions, observed, squares, self._expected(now), self.response_rate)
+
+    @property
+    def _is_drifting(self) -> bool:
+        return bool(self._baseline.any())
 
     def _outcomes(self, now: float) -> tuple[Floats, Floats]:
         """The share of each cohort whose outcome is known, and the [cohorts, arms] counts that it is a share of."""
