@@ -15,7 +15,7 @@ from optimist.errors import InputError
 from optimist.experiment.config import Config
 from optimist.experiment.menu import Ask
 from optimist.policies.uniform import Uniform
-from optimist.schema.problems import parsed
+from optimist.schema.validation import parsed
 from optimist.stats.events import Past
 
 LEAST_EFFECTIVE_ROWS = 30

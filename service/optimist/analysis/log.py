@@ -15,8 +15,8 @@ from optimist.analysis.rows import ArmNames, Progress, Row, number_in, read_rows
 from optimist.arrays import Floats, Ints
 from optimist.errors import InputError, OptimistError
 from optimist.features.shape import Kind, describe, kind_of
-from optimist.schema.problems import parsed
 from optimist.schema.requests import ChooseRequest
+from optimist.schema.validation import parsed
 
 Missing = Literal["zero", "ignore"]
 

@@ -11,8 +11,8 @@ from optimist.experiment.ask import shaped_by
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.experiment.past import PastRow, checked_row
-from optimist.schema.problems import parsed
 from optimist.schema.reward import RewardSpec
+from optimist.schema.validation import parsed
 
 PART_ROWS = 500
 PART_BYTES = 2**20

@@ -14,7 +14,7 @@ from optimist.arrays import Floats, Ints
 from optimist.experiment.config import Config
 from optimist.experiment.model import Model
 from optimist.experiment.picks import Pick
-from optimist.schema.problems import parsed
+from optimist.schema.validation import parsed
 
 VISITORS_AT_ONCE = 2_000
 

@@ -10,7 +10,7 @@ from starlette.routing import Match
 
 from optimist.api.front import extra_headers
 from optimist.errors import InternalError, InvalidRequestError, MethodNotAllowedError, NotFoundError, OptimistError
-from optimist.schema.problems import invalid
+from optimist.schema.validation import invalid
 
 
 async def _refuse(request: Request, error: OptimistError) -> JSONResponse:

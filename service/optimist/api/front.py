@@ -18,7 +18,7 @@ from optimist.api.hot import find_route
 from optimist.api.route import HotRoute
 from optimist.engine.engine import Engine
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, TooLargeError
-from optimist.schema.problems import invalid
+from optimist.schema.validation import invalid
 from optimist.vitals import Vitals
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from optimist.engine.engine import Engine
 from optimist.engine.task import Deliver
 from optimist.errors import InvalidRequestError, OptimistError
 from optimist.schema.answers import Decision, Outcome, Results
-from optimist.schema.problems import parsed
 from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest, Unusable
+from optimist.schema.validation import parsed
 
 
 def _batched(handle_all: Handler, item: Any) -> Handler:

@@ -13,10 +13,10 @@ from optimist.api.route import HotRoute
 from optimist.engine.engine import Engine
 from optimist.engine.task import Deliver
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, UnknownExperimentError
-from optimist.schema.answers import Decision, Problem, Reason
+from optimist.schema.answers import Decision, ErrorDetail, Reason
 from optimist.schema.fields import EXAMPLE_ID, examples
-from optimist.schema.problems import adapter, invalid
 from optimist.schema.requests import ChooseRequest, FlagRequest
+from optimist.schema.validation import adapter, invalid
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class FlagFailure(TypedDict):
     key: NotRequired[str]
     errorCode: Literal["FLAG_NOT_FOUND", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "PARSE_ERROR", "GENERAL"]
     errorDetails: str
-    error: Problem
+    error: ErrorDetail
 
 
 class Flags(TypedDict):

@@ -9,7 +9,7 @@ from optimist.api.documentation import failures
 from optimist.engine.engine import Engine
 from optimist.engine.task import Deliver
 from optimist.errors import OptimistError
-from optimist.schema.problems import adapter
+from optimist.schema.validation import adapter
 
 # Takes a request, and in time delivers an answer or an `OptimistError`.
 Handler = Callable[[Engine, Any, Deliver], None]

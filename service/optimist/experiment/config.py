@@ -11,8 +11,8 @@ from optimist.features.shape import describe, kind_of
 from optimist.policies import PolicySpec
 from optimist.policies.ucb import UCB
 from optimist.schema.fields import Features, Seconds, Strict, Text, examples
-from optimist.schema.problems import parsed
 from optimist.schema.reward import RewardSpec
+from optimist.schema.validation import parsed
 
 
 class Arm(Strict):

@@ -59,14 +59,14 @@ class Outcome(TypedDict):
     message: NotRequired[str]
 
 
-class Problem(TypedDict):
+class ErrorDetail(TypedDict):
     code: str
     message: str
 
 
 @with_config(examples({"error": {"code": "unknown_experiment", "message": "experiment: 'hero' does not exist."}}))
 class Failure(TypedDict):
-    error: Problem
+    error: ErrorDetail
 
 
 Result = TypeVar("Result")

@@ -183,7 +183,7 @@ class Evidence(Stored):
 
     @property
     def _is_drifting(self) -> bool:
-        return bool(self._baseline.any())
+        return self._baseline.item(0) != 0  # a baseline is fitted for every cohort, or for none
 
     def _outcomes(self, now: float) -> tuple[Floats, Floats]:
         """The share of each cohort whose outcome is known, and the [cohorts, arms] counts that it is a share of."""

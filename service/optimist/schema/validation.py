@@ -10,7 +10,7 @@ from optimist import limits
 from optimist.errors import InvalidRequestError
 from optimist.schema.fields import MEMBER
 
-Problem = Mapping[str, Any]
+Fault = Mapping[str, Any]  # one entry of a `ValidationError`
 Parsed = TypeVar("Parsed")
 
 
@@ -34,29 +34,29 @@ def parsed(model: type[Parsed], content: object) -> Parsed:
     return valid
 
 
-def invalid(problems: Sequence[Problem]) -> InvalidRequestError:
-    """Describe the most telling problem. The input is never echoed: it may be huge, or not valid JSON."""
+def invalid(faults: Sequence[Fault]) -> InvalidRequestError:
+    """Describe the most telling fault. The input is never echoed: it may be huge, or not valid JSON."""
     # A misspelt field is also a missing one, and a union fails once per member:
     # the member that the caller meant is the one that validation got furthest into.
-    problem = max(
-        problems,
-        key=lambda p: (p["type"] == "extra_forbidden", len(_path(p)), not p["type"].endswith("_type")),
+    fault = max(
+        faults,
+        key=lambda f: (f["type"] == "extra_forbidden", len(_path(f)), not f["type"].endswith("_type")),
     )
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in _path(problem))
-    advice = _advice(problem)
-    if not field and problem["type"] != "value_error":
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in _path(fault))
+    advice = _advice(fault)
+    if not field and fault["type"] != "value_error":
         field = "body"
     return InvalidRequestError(f"{field.lstrip('.')}: {advice}" if field else advice)
 
 
-def _path(problem: Problem) -> list[str | int]:
-    return [part for part in problem["loc"] if part != MEMBER.tag]
+def _path(fault: Fault) -> list[str | int]:
+    return [part for part in fault["loc"] if part != MEMBER.tag]
 
 
-def _advice(problem: Problem) -> str:
-    kind, context = problem["type"], problem.get("ctx", {})
+def _advice(fault: Fault) -> str:
+    kind, context = fault["type"], fault.get("ctx", {})
     if kind == "extra_forbidden":
-        meant = _OTHER_NAMES.get(str(problem["loc"][-1]).lower().replace("_", ""))
+        meant = _OTHER_NAMES.get(str(fault["loc"][-1]).lower().replace("_", ""))
         return f"unknown field. Did you mean {meant}?" if meant else "unknown field. Check its spelling against /docs."
     if kind == "json_invalid":
         return f"it is not valid JSON: {context['error']}."
@@ -66,11 +66,11 @@ def _advice(problem: Problem) -> str:
         return str(context["error"])
     if kind == "string_pattern_mismatch":
         return "use letters, digits, '_', '-' and '.', and start with a letter, a digit or '_'."
-    return _advice_on_number(problem) or f"{problem['msg']}."
+    return _advice_on_number(fault) or f"{fault['msg']}."
 
 
-def _advice_on_number(problem: Problem) -> str | None:
-    path, context = _path(problem), problem.get("ctx", {})
+def _advice_on_number(fault: Fault) -> str | None:
+    path, context = _path(fault), fault.get("ctx", {})
     magnitude = abs(context.get("le", context.get("ge", 0)))
     if magnitude == limits.NAMED_MAGNITUDE:
         return f"numbers must lie within ±{magnitude:g}."
@@ -81,7 +81,7 @@ def _advice_on_number(problem: Problem) -> str | None:
         )
     if context.get("le") == 1 or path == ["holdout"]:
         return "give a share from 0 to 1, such as 0.1 for 10%."
-    if problem["type"] != "float_type":
+    if fault["type"] != "float_type":
         return None
     if {"context", "features"} & {*path}:
         is_named = isinstance(path[-1], str)
