@@ -99,6 +99,7 @@ def sentinel(folder: Path) -> Iterator[Watched]:
         RedisServer(folder / "replica", "--replicaof", "127.0.0.1", str(primary.port)) as replica,
     ):
         wait_for(lambda: replica.client.info("replication")["master_link_status"] == "up")
+        wait_for(lambda: primary.client.wait(1, 100))
         port, settings = free_port(), folder / "sentinel.conf"
         settings.write_text(
             f"bind 127.0.0.1\nport {port}\ndir {folder}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"

@@ -1,13 +1,16 @@
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadtests.servers import wait_for
+from optimist.store.keys import keys_of
 
 TEXTBOOK_LINUCB = {"name": "linucb", "alpha": 1, "lambda": 1, "intercept": False}
 
@@ -69,8 +72,17 @@ def total(service, name, **labels):
     return sum(sample.value for sample in samples(service, name, **labels))
 
 
+@contextmanager
+def frozen(redis):
+    redis.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        redis.process.send_signal(signal.SIGCONT)
+
+
 def wait_for_snapshot(redis, name):
-    wait_for(lambda: len(set(redis.client.hmget(f"optimist:{{{name}}}:meta", "head", "saved"))) == 1)
+    wait_for(lambda: len(set(redis.client.hmget(keys_of(name).meta, "head", "saved"))) == 1)
 
 
 def command(*arguments, fails=False, **environment):

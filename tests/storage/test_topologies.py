@@ -1,4 +1,4 @@
-import signal
+import asyncio
 import subprocess
 
 import pytest
@@ -7,7 +7,9 @@ from loadtests import chaos, topologies
 from loadtests.caller import Caller
 from loadtests.ledger import Ledger
 from loadtests.servers import RedisServer, Service, free_port
-from tests.helpers import command, refusal
+from optimist.errors import UnavailableError
+from optimist.store.link.link import Link
+from tests.helpers import command, frozen, refusal
 
 
 def test_a_short_chaos_run_loses_nothing_and_counts_nothing_twice(capsys):
@@ -60,13 +62,23 @@ def test_a_reward_is_acknowledged_only_once_a_replica_has_it(tmp_path):
     with topologies.sentinel(tmp_path) as watched, Service(redis_url=watched.primary.url) as service:
         caller = Caller(service.http, "safe").put(arms=["a"])
         decision = caller.choose()
-        watched.replica.process.send_signal(signal.SIGSTOP)
-        try:
+        with frozen(watched.replica):
             refusal(caller.try_reward(decision), 503)
-        finally:
-            watched.replica.process.send_signal(signal.SIGCONT)
         caller.reward(decision)
         assert caller.get()["arms"]["a"]["rewards"] == 1
+
+
+def test_a_replica_that_is_slow_at_start_up_is_still_waited_for(tmp_path):
+    with topologies.sentinel(tmp_path) as watched:
+
+        async def write():
+            async with Link(watched.primary.url) as link:
+                await link.patiently(b"", lambda node: node.redis.set("lagging", 1))
+                await link.probe()
+                await link.patiently(b"", lambda node: node.write(("SET", "key", 1)))
+
+        with frozen(watched.replica), pytest.raises(UnavailableError):
+            asyncio.run(write())
 
 
 def test_tls_and_an_acl_user_are_chosen_by_the_url(tmp_path):

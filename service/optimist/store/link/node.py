@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 
 import hiredis
@@ -55,7 +56,7 @@ class Node:
 
     async def probe(self) -> None:
         """Find out whether it has a replica. `WAIT` needs no special permission, and fails on a demoted primary."""
-        if await self.redis.wait(1, PROBE_MS):
+        if await self.redis.wait(1, PROBE_MS) or (self._replicated_at is None and await self._lists_replica()):
             self._replicated_at = time.monotonic()
         elif self._replicated_at is None:
             self._replicated_at = 0.0
@@ -84,6 +85,13 @@ class Node:
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+    async def _lists_replica(self) -> bool:
+        """One that is slow at the first probe must not pass for none. An ACL may forbid asking."""
+        with suppress(exceptions.ResponseError):
+            facts = await self.redis.info("replication")
+            return any(isinstance(fact, dict) and fact.get("state") == "online" for fact in facts.values())
+        return False
 
     async def _carry(self, line: Connection) -> None:
         while self._waiting:
