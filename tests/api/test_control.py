@@ -91,3 +91,11 @@ def test_an_arm_on_trial_is_served_with_its_true_probability(experiment):
 def test_a_weighted_split_follows_its_arms(experiment):
     experiment.put(arms=list("abc"), policy={"name": "uniform", "weights": [1, 2, 6]})
     assert experiment.patch(drop=["c"], add=["d"])["config"]["policy"]["weights"] == {"a": 1, "b": 2, "d": 3}
+    assert experiment.patch(restore=["c"])["config"]["policy"]["weights"] == {"a": 1, "b": 2, "d": 3, "c": 6}
+
+
+@pytest.mark.parametrize("policy", ["thompson", "uniform"])
+def test_a_live_experiment_cannot_lose_its_last_arm(experiment, policy):
+    experiment.put(arms=["a"], policy=policy).choose()
+    assert "none would be left" in refusal(experiment.http.patch(experiment.path, json={"drop": ["a"]}), 409)
+    assert experiment.choose()["arm"] == "a"

@@ -45,6 +45,12 @@ def test_a_ranking_puts_the_best_first_and_shrinks_with_what_is_eligible(experim
     assert "top" in refusal(experiment.try_choose(top=5), 422)
 
 
+def test_a_short_list_of_actions_makes_a_short_ranking(experiment):
+    actions = [{"id": name, "features": [1]} for name in "xy"]
+    ranking = experiment.put(policy="linucb").choose(actions=actions, top=5)["ranking"]
+    assert sorted(rank["arm"] for rank in ranking) == ["x", "y"]
+
+
 def test_a_deferred_decision_counts_once_when_exposed_or_rewarded(experiment, replica):
     shown, rewarded, _ = experiment.put(arms=["a"], policy="linucb").choose_many([{"defer": True, "context": [2]}] * 3)
     assert experiment.get()["decisions"] == 0

@@ -28,10 +28,10 @@ def ask_for(model: Model, request: ChooseRequest) -> Ask:
 
 
 def narrow(ask: Ask, request: ChooseRequest) -> None:
-    """Apply `eligible`, and check `top`."""
+    """Apply `eligible`, and check `top`. A request's own actions may be any number."""
     if eligible := request.get("eligible"):
         ask.eligible = _among(ask.menu, eligible)
-    if (top := request.get("top")) and top > len(ask.menu.ids):
+    if (top := request.get("top")) and top > len(ask.menu.ids) and not request.get("actions"):
         raise InvalidRequestError(f"top: there are only {len(ask.menu.ids)} arms to rank.")
 
 
@@ -94,9 +94,11 @@ def _check_plain(model: Model, request: ChooseRequest) -> None:
         raise InvalidRequestError(f"context: policy {config.policy.name!r} needs a context, or actions.")
     if request.get("actions") or (request.get("context") is not None and "is_flag" not in request):
         field = "actions" if request.get("actions") else "context"
+        way = 'create an experiment with "policy": "linucb"'
+        if config.policy.takes_features == "optionally":
+            way = "reset it: its first decision, which an OFREP prefetch can make too, had none"
         raise InvalidRequestError(
-            f"{field}: this experiment runs {config.policy.name!r} without features. "
-            f'Leave {field} out, or create an experiment with "policy": "linucb".'
+            f"{field}: this experiment runs {config.policy.name!r} without features. Leave {field} out, or {way}."
         )
 
 

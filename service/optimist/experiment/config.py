@@ -87,12 +87,14 @@ class Config(Strict):
             self.default_arm = self.arms[0].id
         return self
 
-    def changed(self, *, arms: list[Arm], pinned: str | None) -> "Config":
-        """With other arms, and whatever refers to arms brought in line."""
+    def changed(self, *, arms: list[Arm], pinned: str | None, weights: dict[str, float]) -> "Config":
+        """With other arms, and whatever refers to arms brought in line. `weights` are for arms that come back."""
         ids = [arm.id for arm in arms]
         default_arm = self.default_arm if self.default_arm in ids else None
-        fields = {"arms": arms, "pinned": pinned, "default_arm": default_arm, "policy": self.policy.for_arms(ids)}
-        return parsed(Config, dict(self) | fields)
+        policy = self.policy.for_arms(ids, weights)
+        return parsed(
+            Config, dict(self) | {"arms": arms, "pinned": pinned, "default_arm": default_arm, "policy": policy}
+        )
 
     def _check_arms(self) -> None:
         ids = Counter(arm.id for arm in self.arms)

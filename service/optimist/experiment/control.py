@@ -40,4 +40,5 @@ class Change(Strict):
         for name in self.drop:
             arms.pop(name, None)
         pinned = self.pinned if "pinned" in self.model_fields_set else config.pinned
-        return definition.completed(config.changed(arms=list(arms.values()), pinned=pinned))
+        changed = config.changed(arms=list(arms.values()), pinned=pinned, weights=definition.dropped_weights)
+        return definition.completed(changed)

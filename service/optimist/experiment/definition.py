@@ -14,6 +14,7 @@ class Definition(Strict):
     config: Config
     slots: list[str]  # every arm there ever was. An arm's place here indexes its statistics, for good.
     dropped: list[Arm] = []  # as they were, so that they can be restored
+    dropped_weights: dict[str, float] = {}  # likewise
     shape: Shape | None = None  # None until a request brings features
     version: int = 1  # counts changes to `config`
 
@@ -39,7 +40,7 @@ class Definition(Strict):
         if "pinned" not in config.model_fields_set:
             pinned, listed = self.config.pinned, {arm.id for arm in arms}
             arms += [arm for arm in self.config.arms if arm.id == pinned and pinned not in listed]
-        return config.changed(arms=arms, pinned=pinned)
+        return config.changed(arms=arms, pinned=pinned, weights=self.dropped_weights)
 
     def revised(self, config: Config, dimensions: int) -> Self:
         """The next version, for a model that has that many dimensions now.
@@ -56,7 +57,14 @@ class Definition(Strict):
         slots = self.slots + [arm.id for arm in config.arms if arm.id not in known]
         kept = {arm.id for arm in config.arms}
         dropped = [arm for arm in self.dropped + self.config.arms if arm.id not in kept]
-        changed = {"config": config, "slots": slots, "dropped": dropped, "version": self.version + 1}
+        weights = self.dropped_weights | self.config.policy.arm_weights
+        changed = {
+            "config": config,
+            "slots": slots,
+            "dropped": dropped,
+            "dropped_weights": {arm: weight for arm, weight in weights.items() if arm not in kept},
+            "version": self.version + 1,
+        }
         revised = self.model_copy(update=changed)
         return revised._checked(dimensions) if len(slots) > len(self.slots) else revised
 
@@ -70,7 +78,7 @@ class Definition(Strict):
         if old.policy.takes_features != new.policy.takes_features == ("never" if self.shape else "always"):
             return f"policy: {new.policy.name!r} and {old.policy.name!r} disagree on whether requests have features"
         if not self.shape:
-            return None
+            return "arms: none would be left, as if requests brought their own" if old.arms and not new.arms else None
         if new.policy.has_intercept != old.policy.has_intercept:
             return f"policy.intercept: it changes from {str(old.policy.has_intercept).lower()}"
         if not self.shape.brings_actions and (not new.arms or kind_of(new.arms[0].features) != self.shape.action):

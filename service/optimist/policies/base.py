@@ -59,7 +59,7 @@ class Policy(Strict, ABC):
         """The policy as it is stored. Raises `ValueError` if it cannot work with such rewards or arms."""
         return self
 
-    def for_arms(self, arms: list[str]) -> Self:
+    def for_arms(self, arms: list[str], earlier_weights: dict[str, float]) -> Self:
         """The policy once an operator has added or dropped arms."""
         return self
 
@@ -70,6 +70,11 @@ class Policy(Strict, ABC):
     def regret_bound(self, evidence: Evidence, arms: int) -> float | None:
         """A proven bound on the regret so far, in reward units, if the policy has one."""
         return None
+
+    @property
+    def arm_weights(self) -> dict[str, float]:
+        """Each arm's fixed share of the traffic, if it has one."""
+        return {}
 
     @property
     def calibrates(self) -> bool:

@@ -1,5 +1,6 @@
 """A plain A/B split."""
 
+from statistics import fmean
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -33,6 +34,10 @@ class Uniform(Policy):
     def calibrates(self) -> bool:
         return True
 
+    @property
+    def arm_weights(self) -> dict[str, float]:
+        return self.weights if isinstance(self.weights, dict) else {}
+
     def checked(self, reward: RewardSpec, arms: list[str]) -> Self:
         if self.weights is None:
             return self
@@ -41,18 +46,18 @@ class Uniform(Policy):
             raise ValueError("policy.weights: give exactly one for each arm, and not all of them 0.")
         return self.model_copy(update={"weights": weights})
 
-    def for_arms(self, arms: list[str]) -> Self:
-        """A new arm gets the average weight."""
-        if not isinstance(self.weights, dict):
+    def for_arms(self, arms: list[str], earlier_weights: dict[str, float]) -> Self:
+        """A restored arm gets its earlier weight, and a new one the average."""
+        if not self.arm_weights:
             return self
-        average = sum(self.weights.values()) / len(self.weights)
-        return self.model_copy(update={"weights": {arm: self.weights.get(arm, average) for arm in arms}})
+        known, average = earlier_weights | self.arm_weights, fmean(self.arm_weights.values())
+        return self.model_copy(update={"weights": {arm: known.get(arm, average) for arm in arms}})
 
     def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
         chances = np.broadcast_to(query.eligible, (query.size, query.eligible.shape[1])).astype(float)
-        if isinstance(self.weights, dict):
+        if weights := self.arm_weights:
             for row, ids in zip(chances, query.ids, strict=True):
-                weighted = row[: len(ids)] * [self.weights.get(name, 0.0) for name in ids]
+                weighted = row[: len(ids)] * [weights.get(name, 0.0) for name in ids]
                 if weighted.any():
                     row[: len(ids)] = weighted
         chances /= chances.sum(axis=1, keepdims=True)
