@@ -1,13 +1,12 @@
-"""A TCP proxy in front of Redis that can lose replies."""
+"""A TCP proxy in front of Redis that can lose or delay replies."""
 
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 
 from optimist.store.scripts import assembled
-
-_COMMIT = [text.encode() for text in assembled("commit")]  # a script is called by its source or by its digest
 
 
 class LossyProxy(socketserver.ThreadingTCPServer):
@@ -21,6 +20,8 @@ class LossyProxy(socketserver.ThreadingTCPServer):
         self.redis_port = redis_port
         self.url = f"redis://127.0.0.1:{self.server_address[1]}"
         self.lost = 0
+        self.delay = 0.0  # seconds, for every reply
+        self._signs: list[bytes] = []
         self._to_lose = 0
         self._lock = threading.Lock()
 
@@ -32,12 +33,13 @@ class LossyProxy(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def lose(self, replies: int) -> None:
+    def lose(self, replies: int, script: str = "commit") -> None:
+        self._signs = [text.encode() for text in assembled(script)]  # it is called by its source or by its digest
         self._to_lose = replies
 
     def should_lose(self, request: bytes, reply: bytes) -> bool:
         with self._lock:
-            if not self._to_lose or not any(sign in request for sign in _COMMIT) or reply.startswith(b"-"):
+            if not self._to_lose or not any(sign in request for sign in self._signs) or reply.startswith(b"-"):
                 return False
             self._to_lose -= 1
             self.lost += 1
@@ -57,6 +59,7 @@ class _Relay(socketserver.BaseRequestHandler):
                 asked, self.asked = self.asked, b""
                 if self.server.should_lose(asked, reply):
                     break
+                time.sleep(self.server.delay)
                 self.request.sendall(reply)
         with suppress(OSError):
             self.request.shutdown(socket.SHUT_RDWR)

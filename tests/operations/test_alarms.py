@@ -7,9 +7,9 @@ from optimist.engine.alarms import Alarms
 def test_an_alarm_rings_though_every_turn_of_the_loop_is_long():
     async def turns_until_it_rings():
         rang, cancelled = asyncio.Event(), asyncio.Event()
-        alarms = Alarms(0.01)
-        alarms.set(cancelled.set)
-        alarms.set(rang.set)
+        alarms = Alarms()
+        alarms.set(cancelled.set, 0.01)
+        alarms.set(rang.set, 0.01)
         alarms.cancel(cancelled.set)
         for _ in range(8):
             time.sleep(0.06)  # noqa: ASYNC251

@@ -1,5 +1,4 @@
 import shutil
-import signal
 
 import pytest
 
@@ -7,7 +6,7 @@ from loadtests.caller import Caller
 from loadtests.proxy import LossyProxy
 from loadtests.servers import Service
 from optimist.store.keys import keys_of
-from tests.helpers import at_once, refusal
+from tests.helpers import at_once, frozen, refusal, wait_for_snapshot
 
 
 @pytest.fixture
@@ -27,6 +26,26 @@ def test_a_lost_reply_counts_once_and_gets_its_first_answer(own_redis):
         assert caller.get()["arms"]["a"] == {"decisions": 1, "rewards": 1, "reward_sum": 1, "mean": 1}
 
 
+def test_an_edit_whose_reply_was_lost_does_not_conflict_with_itself(own_redis):
+    with LossyProxy(own_redis.port) as proxy, Service(redis_url=proxy.url) as service:
+        caller = Caller(service.http, "lossy").put(arms=["a"])
+        proxy.lose(1, "define")
+        edited = service.http.patch(caller.path, json={"add": ["b"]}, headers={"If-Match": '"1"'})
+        assert (proxy.lost, edited.status_code, edited.json()["version"]) == (1, 200, 2)
+
+
+def test_an_experiment_that_redis_refuses_holds_up_no_others_housekeeping(own_redis):
+    with Service(redis_url=own_redis.url) as service:
+        callers = [Caller(service.http, name).put(arms=["a"]) for name in ("barred", "sound")]
+        own_redis.client.execute_command("ACL", "SETUSER", "default", "resetkeys", "~*experiments", "~*{sound}*")
+        service.stop()
+        service.start()
+        callers[1].choose()
+        wait_for_snapshot(own_redis, "sound")
+        assert service.http.get("/servingz").status_code == 200
+        refusal(callers[0].try_choose(), 503)
+
+
 def test_acknowledged_writes_survive_a_killed_redis_and_flushed_scripts(caller, own_redis):
     first, second = caller.choose_many(2)
     caller.reward(first)
@@ -39,13 +58,10 @@ def test_acknowledged_writes_survive_a_killed_redis_and_flushed_scripts(caller, 
 
 def test_a_write_that_timed_out_does_not_land_when_redis_resumes(caller, own_redis):
     decision = caller.choose()
-    own_redis.process.send_signal(signal.SIGSTOP)
-    try:
+    with frozen(own_redis):
         # More than one queue holds, so the last are shed at once.
         batches = at_once(lambda _: caller.reward_many([decision] * 1000, [1] * 1000), range(13))
         assert {result["error"]["code"] for batch in batches for result in batch} == {"unavailable", "overloaded"}
-    finally:
-        own_redis.process.send_signal(signal.SIGCONT)
     assert caller.get()["arms"]["a"]["rewards"] == 0
     assert caller.reward(decision) == "applied"
 

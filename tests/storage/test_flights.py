@@ -12,6 +12,7 @@ from optimist.experiment.picks import Picks
 from optimist.stats.events import DEFERRED
 from optimist.store import frames, snapshot
 from optimist.store.ids import Signer
+from optimist.store.keys import keys_of
 from optimist.store.state import State
 from tests.helpers import at_once
 
@@ -64,7 +65,7 @@ def test_a_flight_that_fails_midway_counts_nothing_twice(own_redis):
         names = [caller.name for caller in callers]
         choose_each(service, names)
         for name in names[1:]:
-            own_redis.client.set(f"optimist:{{{name}}}:units_due", "junk")
+            own_redis.client.set(keys_of(name).units_due, "junk")
         assert ["error" in result for result in choose_each(service, names, unit="u")] == [False] + [True] * 5
         assert [caller.get()["decisions"] for caller in callers] == [2] + [1] * 5
 

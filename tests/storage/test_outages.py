@@ -1,7 +1,6 @@
 """A page is served whatever happens to Redis."""
 
 import json
-import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from loadtests.caller import Caller
+from loadtests.proxy import LossyProxy
 from loadtests.servers import Service, wait_for
-from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, teach, total, wait_for_snapshot, with_contexts
+from tests.helpers import TEXTBOOK_LINUCB, at_once, frozen, refusal, teach, total, wait_for_snapshot, with_contexts
 
 SLACK_S = 0.5  # for a busy machine. Without a fallback the wait would be 3 s
 
@@ -21,15 +21,6 @@ def stopped(redis):
     redis.kill()
     yield
     redis.start()
-
-
-@contextmanager
-def frozen(redis):
-    redis.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        redis.process.send_signal(signal.SIGCONT)
 
 
 @contextmanager
@@ -79,6 +70,28 @@ def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
         recorded(hero)
         assert hero.reward(decision) == "applied"
         assert hero.get()["decisions"] == 402
+
+
+def test_round_trips_that_are_each_in_time_do_not_add_up_past_the_deadline(own_redis):
+    with LossyProxy(own_redis.port) as proxy, Service(redis_url=proxy.url, deadline_ms=1300) as service:
+        hero = Caller(service.http, "hero").put(arms=["a"])
+        recorded(hero)
+        proxy.delay = 1.0
+
+        def reason(pause):
+            time.sleep(pause)
+            return hero.choose()["reason"]
+
+        # Most queue behind one round trip, and then have their own ahead of them.
+        assert "fallback" in at_once(reason, [n / 10 for n in range(20)])
+        proxy.delay = 0
+        assert hero.reward(recorded(hero)) == "applied"
+
+
+def test_a_choice_that_has_nothing_to_fall_back_on_is_refused_in_time(own_redis):
+    with Service(redis_url=own_redis.url, deadline_ms=250) as service, frozen(own_redis):
+        assert "yet to load" in refusal(response := Caller(service.http, "new").try_choose(), 503)
+        assert response.elapsed.total_seconds() < 5  # loading is given 10 s
 
 
 @pytest.mark.parametrize(

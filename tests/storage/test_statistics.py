@@ -7,6 +7,7 @@ import pytest
 from loadtests.caller import Caller
 from loadtests.memory import freed_by_deleting
 from loadtests.servers import Service, wait_for
+from optimist.store.keys import keys_of
 from tests.helpers import (
     TEXTBOOK_LINUCB,
     assert_arms_fit,
@@ -31,7 +32,7 @@ def test_sigma_and_its_inverse_can_be_read_straight_from_redis(experiment, redis
     experiment.reward_many(decisions, rewards.tolist())
     wait_for_snapshot(redis, experiment.name)
 
-    fields = redis.client.hgetall(f"optimist:{{{experiment.name}}}:snapshot")
+    fields = redis.client.hgetall(keys_of(experiment.name).snapshot)
     stored = {name[:-4].decode(): np.load(io.BytesIO(v)) for name, v in fields.items() if name.endswith(b".npy")}
     assert fields[b"format"] == b"1"
     for slot, arm in enumerate(["a", "b"]):
@@ -53,7 +54,7 @@ def test_a_large_snapshot_is_saved_in_pieces_and_loads_whole(experiment, redis):
     experiment.reward_many(decisions, rewards.tolist())
     wait_for_snapshot(redis, experiment.name)
 
-    key = f"optimist:{{{experiment.name}}}:snapshot"
+    key = keys_of(experiment.name).snapshot
     sizes = list(map(len, redis.client.hvals(key)))
     assert max(sizes) <= 2**19 < sum(sizes) / 4
     assert redis.client.ttl(key) == -1
@@ -138,7 +139,7 @@ def test_finished_work_leaves_redis_though_the_experiment_is_idle(experiment, re
 def test_a_longer_window_does_not_reopen_a_reward_that_was_forgotten(experiment, redis):
     decision = experiment.put(arms=["a"], reward={"window_s": 3}).choose()
     experiment.reward(decision)
-    wait_for(lambda: not redis.client.exists(f"optimist:{{{experiment.name}}}:marks"))
+    wait_for(lambda: not redis.client.exists(keys_of(experiment.name).marks))
     experiment.put(arms=["a"], reward={"window_s": 3600})
     refusal(experiment.try_reward(decision), 410)
     time.sleep(0.01)

@@ -1,47 +1,42 @@
 """Tells those who wait for Redis that they have waited long enough."""
 
 import asyncio
-import time
 from collections.abc import Callable
+from time import monotonic
 
-# A timer that fires this late was held up by this process, so a reply may be waiting unread. It gets that
-# long again, once.
-LATE_S = 0.02
+TICK_S = 0.005
 
 Ring = Callable[[], None]
 
 
 class Alarms:
-    """All run equally long, so they are due in the order of their setting, and one timer serves them all."""
+    """Nearly every alarm is cancelled at once, so one timer looks over them all.
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    An alarm rings a tick late. If this process was held up, a reply that is waiting unread thus gets in first.
+    """
+
+    def __init__(self) -> None:
         self._due: dict[Ring, float] = {}
-        self._is_timed = False
+        self._is_ticking = False
 
-    def set(self, ring: Ring) -> None:
-        """Call `ring` when the time is up. Setting it again starts the wait anew."""
-        self._due.pop(ring, None)
-        self._due[ring] = time.monotonic() + self._seconds
-        if not self._is_timed:
-            self._wait(self._seconds)
+    def set(self, ring: Ring, seconds: float) -> None:
+        """Call `ring` when the time is up. Setting it again replaces that time."""
+        self._due[ring] = monotonic() + seconds
+        if not self._is_ticking:
+            self._wind()
 
     def cancel(self, ring: Ring) -> None:
         self._due.pop(ring, None)
 
-    def _wait(self, seconds: float, *, may_wait: bool = True) -> None:
-        self._is_timed = True
-        asyncio.get_running_loop().call_later(seconds, self._check, time.monotonic() + seconds, may_wait)
+    def _wind(self) -> None:
+        self._is_ticking = bool(self._due)
+        if self._is_ticking:
+            asyncio.get_running_loop().call_later(TICK_S, self._tick, monotonic())
 
-    def _check(self, expected: float, may_wait: bool) -> None:
-        if may_wait and time.monotonic() > expected + LATE_S:
-            self._wait(LATE_S, may_wait=False)
-            return
-        while self._due:
-            ring, due = next(iter(self._due.items()))
-            if due > expected:
-                self._wait(max(due - time.monotonic(), 0))
-                return
+    def _tick(self, wound_at: float) -> None:
+        ringing = [ring for ring, due in self._due.items() if due <= wound_at]
+        for ring in ringing:
             del self._due[ring]
+        self._wind()
+        for ring in ringing:
             ring()
-        self._is_timed = False

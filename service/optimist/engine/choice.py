@@ -14,7 +14,7 @@ from optimist.schema.answers import Decision
 from optimist.store.frames import MICROSECONDS, deferred
 from optimist.store.ids import Signer
 from optimist.store.memo import Memo, Served
-from optimist.store.messages import Claim, Receipt
+from optimist.store.messages import Claim
 from optimist.store.state import State
 
 
@@ -76,23 +76,19 @@ class Choice:
             note,
         )
 
-    def settle(self, receipt: Receipt, outcome: int | bytes) -> bool:
-        """`outcome` is the offset of its records, or the memo that its claim lost to. Returns whether it is done."""
-        task = self.task
-        if isinstance(outcome, int):
-            task.finish(self._answer(self._served, receipt.at, outcome))
-            return True
-        memo = Memo.parse(outcome)
-        served = self._reusable(memo, receipt.closed)
+    def recorded(self, at: int, offset: int) -> None:
+        self.task.finish(self._answer(self._served, at, offset))
+
+    def lost_to(self, held: bytes, closed: int) -> None:
+        """Its key holds an earlier decision. Answer with that, or leave the task ready for another round."""
+        task, memo = self.task, Memo.parse(held)
+        served = self._reusable(memo, closed)
         if not served:
-            task.held = outcome
-            return False
-        decision = self._answer(served, memo.at, memo.offset)
-        if memo.deferred and not self._request.get("defer"):
-            task.found = decision
-            return False
-        task.finish(decision)
-        return True
+            task.held = held
+        elif memo.deferred and not self._request.get("defer"):
+            task.found = self._answer(served, memo.at, memo.offset)
+        else:
+            task.finish(self._answer(served, memo.at, memo.offset))
 
     def _reusable(self, memo: Memo, closed: int) -> list[Served] | None:
         """The arms of an earlier decision, if they answer this request too."""

@@ -43,14 +43,16 @@ class Choosing:
         for task, ask, served in zip(self._simple, self._asks, self._served, strict=False):
             task.finish(decision_of(signer, ask.menu, served, at, offset))
             offset += served[3]
-        again, outcomes = [], iter(receipt.claims)
+        outcomes = iter(receipt.claims)
         for choice in self._choices:
             if choice.key is None:
-                choice.settle(receipt, offset)
+                choice.recorded(at, offset)
                 offset += len(choice.records)
-            elif not choice.settle(receipt, next(outcomes)):
-                again.append(choice.task)
-        return again
+            elif isinstance(outcome := next(outcomes), int):
+                choice.recorded(at, outcome)
+            else:
+                choice.lost_to(outcome, receipt.closed)
+        return [choice.task for choice in self._choices if choice.task.result is None]
 
     def _sort(self, tasks: list[Task], now: float) -> None:
         state, model = self._state, self._state.model

@@ -29,10 +29,7 @@ class Engine:
         self.store, self._deadline, self._seed = store, deadline, seed
         self.lanes: dict[str, Lane] = {}
         self.has_loaded = False  # every experiment, at least once
-        # Redis has most of the deadline to answer, and a little less to start, so that it records no fallback.
-        self._shared = Shared(
-            store, vitals, Alarms(0.9 * deadline), 0.75 * deadline, Dispatcher(store).call, self.forget
-        )
+        self._shared = Shared(store, vitals, Alarms(), deadline, Dispatcher(store).call, self.forget)
 
     def choose(self, request: ChooseRequest, deliver: Deliver) -> None:
         self._lane(request["experiment"]).submit([Task(request, True, deliver)])

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 TICK_S = 0.25
 VISITS_A_SECOND = 100  # at most, on account of traffic
 RETRY_S = 10.0
+YIELD_S = 1.0  # for which a visit that Redis failed lets the others go first, in case that the fault is its own
 
 
 @dataclass(slots=True)
@@ -35,7 +36,7 @@ class Housekeeper:
         while True:
             with suppress(UnavailableError):
                 await self._tick()
-                self._engine.has_loaded = True
+                self._engine.has_loaded |= all(visit.due for visit in self._visits.values())
             await asyncio.sleep(TICK_S)
 
     async def _tick(self) -> None:
@@ -57,6 +58,7 @@ class Housekeeper:
                 try:
                     visit.due = await self._visit(name) + time.monotonic()
                 except UnavailableError:
+                    visit.due = time.monotonic() + YIELD_S
                     failing.add(engine.store.node_of(name))
 
     async def _visit(self, name: str) -> float:

@@ -18,6 +18,7 @@ from optimist import limits
 from optimist.engine.alarms import Alarms
 from optimist.engine.batch import Batch
 from optimist.engine.mirror import Mirror
+from optimist.engine.patience import Patience
 from optimist.engine.stock import Stock
 from optimist.engine.task import Task
 from optimist.errors import (
@@ -32,6 +33,8 @@ from optimist.errors import (
 )
 from optimist.experiment.ask import awaits_shape, shaped_by
 from optimist.experiment.fallback import fallback
+from optimist.schema.answers import Decision
+from optimist.schema.requests import ChooseRequest
 from optimist.store.messages import Commit, Reply
 from optimist.store.store import Store
 from optimist.vitals import Vitals
@@ -61,7 +64,7 @@ class Shared:
     store: Store
     vitals: Vitals
     alarms: Alarms  # for falling back
-    time_to_start: float  # how long Redis may take to get to a batch of decisions
+    deadline: float  # the seconds that a choice may wait for Redis
     on_waiting: Callable[["Lane"], None]  # asks for a turn
     on_gone: Callable[["Lane"], None]  # the lane is idle, and holds no experiment
 
@@ -74,6 +77,7 @@ class Lane:
         self.commits = 0
         self._id = secrets.token_bytes(8)
         self._stock = Stock(rng)
+        self._patience = Patience(shared.alarms, shared.deadline, self._stall)
         self._queue: list[Task] = []
         self._taken: list[Task] = []
         self._batch: Batch | None = None
@@ -99,6 +103,8 @@ class Lane:
                 task.finish(error)
         else:
             self._queue += tasks
+            if tasks[0].chooses:
+                self._patience.note_queued()
             if not self._is_busy:
                 self._is_busy = True
                 self._shared.on_waiting(self)
@@ -111,29 +117,32 @@ class Lane:
         if len(taken) > 1 and any(ranks := [task.chooses and task.request.get("top") for task in taken]):
             del taken[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
         del self._queue[: len(taken)]
+        self._patience.note_taken()
         self._shared.vitals.batch_size.observe(len(taken))
         state = self.mirror.state
         return bool(state and not self.mirror.is_behind and not awaits_shape(state.model))
 
     async def get_ready(self) -> None:
         """Catch up with the log, and let the first acceptable request fix which features the experiment has."""
-        self._shared.alarms.set(self._stall)
+        self._patience.start()
         state = await self.mirror.ready()
         if awaits_shape(state.model):
             state = await self.mirror.current()
         for task in self._taken:
             try:
                 while task.chooses and (shaped := shaped_by(state.model, task.request)):
-                    self._shared.alarms.set(self._stall)
+                    self._patience.start()
                     await self._shared.store.define(self.name, shaped, state.revision, state.position)
                     state = await self.mirror.current()
             except InvalidRequestError as error:
                 task.finish(error)
-        self._taken = [task for task in self._taken if task.result is None]
 
     def score(self) -> None:
-        started, mirror, taken = monotonic(), self.mirror, self._taken
+        started, mirror = monotonic(), self.mirror
         assert mirror.state
+        if self._patience.gives_up():  # sent now, they would be recorded but never shown
+            self._fall_back(self._taken)
+        self._taken = taken = [task for task in self._taken if task.result is None]
         must_be_current = started - mirror.synced_at > FRESH_S and not (taken and taken[0].rounds)
         self._batch = Batch(mirror.state, taken, mirror.redis_time(), self._stock, must_be_current)
         self._scoring_took = monotonic() - started
@@ -142,14 +151,15 @@ class Lane:
         """What to send to Redis, at once."""
         assert self._batch
         self.commits += 1
-        self._shared.alarms.set(self._stall)
-        return self._batch.commit(self._id, self.commits, self.mirror.redis_time(), self._shared.time_to_start)
+        # Redis has a little less time to start than to answer, so that it records no fallback.
+        return self._batch.commit(self._id, self.commits, self.mirror.redis_time(), 0.8 * self._patience.start())
 
     def land(self, reply: Reply) -> None:
         """The answers go out first, so callers get on while the reply is folded."""
         started, batch = monotonic(), self._batch
         assert batch
         self._is_stalled = False
+        self._patience.note_trip(started - batch.sent_at)
         again = batch.settle(reply)
         if reply.receipt:
             self._shared.vitals.model_lag.observe(reply.lag())
@@ -171,6 +181,7 @@ class Lane:
         elif isinstance(error, UnavailableError):
             # Those that queued up meanwhile have waited long enough.
             tasks, self._queue = tasks + self._queue, []
+            self._patience.note_dismissed()
             self._fall_back(tasks)
         for task in tasks:
             names_decision = not task.chooses and task.request.unit is None
@@ -183,11 +194,13 @@ class Lane:
             if task.rounds == MOST_ROUNDS:
                 self._fall_back([task])
                 task.finish(UnavailableError("The experiment kept changing under this request. Repeating it is safe."))
-        self._queue[:0] = [task for task in tasks if task.result is None]
+        self._queue[:0] = again = [task for task in tasks if task.result is None]
+        if any(task.chooses for task in again):
+            self._patience.note_requeued()
 
     def _end_turn(self) -> None:
         shared = self._shared
-        shared.alarms.cancel(self._stall)
+        self._patience.stop()
         self._taken, self._batch, self._is_busy = [], None, bool(self._queue)
         if self._is_busy:
             shared.on_waiting(self)
@@ -195,20 +208,24 @@ class Lane:
             shared.on_gone(self)
 
     def _stall(self) -> None:
-        if self.mirror.last_known:
-            self._is_stalled, tasks = True, self._taken + self._queue
-            self._queue = [task for task in self._queue if not task.chooses]
-            self._fall_back(tasks)
+        self._is_stalled, tasks = True, self._taken + self._queue
+        self._queue = [task for task in self._queue if not task.chooses]
+        self._patience.note_dismissed()
+        self._fall_back(tasks)
 
     def _fall_back(self, tasks: list[Task]) -> None:
-        model = self.mirror.last_known
         for task in tasks:
-            if model and task.chooses and task.result is None:
+            if task.chooses and task.result is None:
                 try:
-                    task.finish(task.found or fallback(model, task.request, self.mirror.redis_time(), self._stock.rng))
+                    task.finish(task.found or self._fallback(task.request))
                     self._shared.vitals.fallbacks.add()
                 except Exception as cause:
                     task.finish(self._reported(cause))
+
+    def _fallback(self, request: ChooseRequest) -> Decision:
+        if not (model := self.mirror.last_known):
+            raise UnavailableError("Redis did not answer in time, and this replica has yet to load the experiment.")
+        return fallback(model, request, self.mirror.redis_time(), self._stock.rng)
 
     def _reported(self, cause: Exception) -> OptimistError:
         if isinstance(cause, OptimistError):

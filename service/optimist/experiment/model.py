@@ -154,9 +154,9 @@ class Model(Stored):
 
     def _promote(self, at: float) -> None:
         """A new arm's trial ends when enough of its outcomes are known, or it has caught up with the others."""
-        _, outcomes, pooled, _ = self.evidence.beliefs(at)
-        enough = min(TRIAL_REWARDS * pooled.rarity, np.delete(outcomes, self.newcomers).max())
-        self.newcomers = [slot for slot in self.newcomers if outcomes[slot] < enough]
+        beliefs = self.evidence.beliefs(at)
+        enough = min(TRIAL_REWARDS * beliefs.pooled.rarity, np.delete(beliefs.counts, self.newcomers).max())
+        self.newcomers = [slot for slot in self.newcomers if beliefs.counts[slot] < enough]
 
     def _slots_of(self, payloads: list[bytes]) -> Ints:
         """Action ids are unbounded, so only the first few get totals of their own."""

@@ -44,10 +44,10 @@ def _samples(evidence: Evidence, now: float, count: int, rng: np.random.Generato
     """[count, arms], in reward units."""
     shape = (count, len(evidence.decisions))
     if not evidence.reward.bounded:
-        mean, counts, pooled, _ = evidence.beliefs(now)
+        beliefs = evidence.beliefs(now)
         # Where rewards are rare, one more of them moves a mean further than a Gaussian would allow.
-        error = np.sqrt(pooled.variance / counts) + pooled.size / counts
-        return mean + error * rng.standard_normal(shape)
+        error = np.sqrt(beliefs.pooled.variance / beliefs.counts) + beliefs.pooled.size / beliefs.counts
+        return beliefs.mean + error * rng.standard_normal(shape)
     low, high = evidence.reward.bounds
     observed, sums = evidence.corrected(now)
     successes = ((sums - low * observed) / (high - low)).clip(0)

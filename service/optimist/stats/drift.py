@@ -29,10 +29,11 @@ def baseline(counts: Floats, sums: Floats, variance: float) -> Floats:
     if precisions[-1] < 1e-6:
         return np.zeros(len(sizes))
     shapes = walk @ rotation / precisions[-1] ** 0.5
-    seen, spreads = signal @ shapes, 1 + PACES * precisions.clip(0) / precisions[-1]  # [paces, shapes]
-    gains = (PACES * seen**2 / spreads - np.log(spreads)).sum(axis=1) / 2
+    projections = signal @ shapes
+    inflation = 1 + PACES * precisions.clip(0) / precisions[-1]  # [paces, shapes]: of each projection's variance
+    gains = (PACES * projections**2 / inflation - np.log(inflation)).sum(axis=1) / 2
     best = gains.argmax()
     if gains[best] < EVIDENT:
         return np.zeros(len(sizes))
-    fitted: Floats = shapes @ (PACES[best] * seen / spreads[best]) * variance**0.5
+    fitted: Floats = shapes @ (PACES[best] * projections / inflation[best]) * variance**0.5
     return fitted - float(fitted @ sizes / sizes.sum())

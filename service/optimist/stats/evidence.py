@@ -17,6 +17,10 @@ from optimist.stats.sizes import Sizes, Spread
 from optimist.stats.timeline import CAPACITY, Timeline
 from optimist.stored import Stored
 
+# Delay and drift are refitted once the rewards have grown by this factor. A baseline that moves is soon out of date.
+REFIT, REFIT_DRIFTING = 1.25, 1.05
+LEAST_WORTH = 0.25
+
 
 class Corrected(NamedTuple):
     """Each arm's totals, with delay and shared drift taken out."""
@@ -31,7 +35,7 @@ class Beliefs(NamedTuple):
     mean: Floats
     counts: Floats  # the outcomes behind each, the prior's included
     pooled: Spread
-    # What each arm's outcomes are worth, from ¼ to 1. While all rates are low, the arms differ less and so show less.
+    # What each arm's outcomes are worth, at most 1. While all rates are low, the arms differ less and so show less.
     worth: Floats | float
 
 
@@ -89,7 +93,7 @@ class Evidence(Stored):
         counts = observed + pooled.prior
         worth: Floats | float = 1.0
         if self._is_drifting:
-            worth = (1 + (self.sums - sums) / counts * pooled.skew / pooled.variance).clip(0.25, 1)
+            worth = (1 + (self.sums - sums) / counts * pooled.skew / pooled.variance).clip(LEAST_WORTH, 1)
         return Beliefs((sums + pooled.prior * pooled.mean) / counts, counts, pooled, worth)
 
     def corrected_theta(self, now: float) -> Floats:
@@ -171,8 +175,7 @@ class Evidence(Stored):
             self.delays.add(at - rewards.decided_at, heard * (sums != 0))
         if self.linear and vectors is not None:
             self.linear.add_rewards(rewards, vectors, weights)
-        # A baseline that moves is soon out of date.
-        if self.heard.sum() > (1.05 if self._is_drifting else 1.25) * self._fitted_on:
+        if self.heard.sum() > (REFIT_DRIFTING if self._is_drifting else REFIT) * self._fitted_on:
             self._fit(at)
 
     def totals(self, now: float) -> Totals:
