@@ -100,7 +100,7 @@ def watched(tmp_path):
         job["static_configs"] = [{"targets": [f"127.0.0.1:{each.port}" for each in (one, two)]}]
         job["authorization"]["credentials_file"] = str(tmp_path / "key")
         config |= {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "3s", "evaluation_interval": "1s"},
             "rule_files": [str(DEPLOY / "prometheus/alerts.yml")],
         }
         yaml.dump(config, tmp_path / "prometheus.yml")
@@ -112,7 +112,12 @@ def watched(tmp_path):
             f"--web.listen-address=127.0.0.1:{port}",
         ]
         with Server(command, port, folder=tmp_path), httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1") as http:
-            wait_for(lambda: http.get("/query", params={"query": "sum(up) == 2"}).text.count("value"))
+
+            def wait_for_scrapes(after):
+                query = {"query": f"count(timestamp(optimist_redis_up) > {after}) == 2"}
+                wait_for(lambda: "value" in http.get("/query", params=query).text, 60)
+
+            wait_for_scrapes(after=0)
             proven = Caller(one.http, "proven").put(arms=["a", "b"], policy="ucb1")
             held_out = Caller(one.http, "held-out").put(arms=["a", "b"], holdout=0.5)
             for each in (one, two):
@@ -130,7 +135,7 @@ def watched(tmp_path):
                 run(sys.executable, *locust, env=os.environ | {"OPTIMIST_ADMIN_KEY": "admin"})
                 for caller in (proven, held_out):
                     caller.reward_many(caller.choose_many(100), [1] * 30)
-            time.sleep(2.5)
+            wait_for_scrapes(after=time.time() + 3)  # two each, for a rate
             yield one, http
 
 
@@ -152,6 +157,8 @@ def test_every_query_runs_on_a_real_prometheus_and_totals_agree_with_the_api(wat
         assert sum(float(row["value"][1]) for row in query(queries["Traffic share"][0], name)) == pytest.approx(1)
 
     (group,) = http.get("/rules").json()["data"]["groups"]
-    assert {(rule["health"], rule["state"]) for rule in group["rules"]} == {("ok", "inactive")}
+    assert {rule["health"] for rule in group["rules"]} == {"ok"}
+    # Whether choices are slow is up to the machine. That alert's threshold has a test in alerts.test.yml.
+    assert {rule["state"] for rule in group["rules"] if rule["name"] != "OptimistSlow"} == {"inactive"}
     for metric in set(re.findall(r"optimist_\w+", " ".join(rule["query"] for rule in group["rules"]))):
         assert query(metric), metric

@@ -16,8 +16,9 @@ def check(requirement: str, folder: Path) -> None:
     pip = [folder / "venv/bin/pip", "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt"]
     subprocess.run([*pip, requirement], check=True, cwd=folder)
     port = free_port()
+    patient = {"OPTIMIST_DEADLINE_MS": "20000"}  # the disk is still busy with the install
     with (
-        Server([str(folder / "venv/bin/optimist"), "serve", "--port", str(port)], port, folder=folder),
+        Server([str(folder / "venv/bin/optimist"), "serve", "--port", str(port)], port, patient, folder),
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
     ):
         caller = Caller(http, "hero").put(arms=["a", "b"])

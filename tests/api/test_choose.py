@@ -167,7 +167,8 @@ def test_a_seed_repeats_the_random_draws_and_no_seed_does_not(own_redis):
     def draws(seed):
         with Service(redis_url=own_redis.url, seed=seed) as service:
             caller = Caller(service.http, "seeded").put(arms=FIVE, policy="uniform")
-            return [caller.choose()["arm"] for _ in range(40)]
+            # With `explain` none is made ahead, which would go by the clock.
+            return [caller.choose(explain=True)["arm"] for _ in range(40)]
 
     assert draws(7) == draws(7)
     assert draws("") != draws("")

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from loadtests.servers import wait_for
+from optimist.store.keys import keys_of
 from tests.helpers import at_once, refusal
 
 ARMS = list("abcdef")
@@ -39,7 +40,7 @@ def test_a_unit_keeps_its_arm_past_the_window_and_counts_once_in_each(experiment
 def test_a_unit_is_forgotten_after_sticky_s(experiment, redis):
     experiment.put(arms=ARMS, reward={"window_s": 0.05}, sticky_s=0.6).choose(unit="u")
     wait_for(lambda: time.sleep(0.06) or experiment.choose(unit="u")["reason"] == "policy", 5)
-    wait_for(lambda: not redis.client.exists(f"optimist:{{{experiment.name}}}:units"))
+    wait_for(lambda: not redis.client.exists(keys_of(experiment.name).units))
 
 
 def test_a_unit_is_rewarded_by_its_id_whether_number_or_text(experiment, replica):
@@ -112,7 +113,8 @@ def test_a_units_reward_counts_once_though_it_has_had_a_new_decision_since(exper
 
 
 def test_a_longer_window_gives_a_unit_no_decision_that_has_closed(experiment, redis):
-    old = experiment.put(arms=ARMS, reward={"window_s": 0.2}).choose(unit="u")
-    wait_for(lambda: redis.client.hget(f"optimist:{{{experiment.name}}}:meta", "closed") != b"0" and not time.sleep(1))
+    old, meta = experiment.put(arms=ARMS, reward={"window_s": 0.2}).choose(unit="u"), keys_of(experiment.name).meta
+    wait_for(lambda: int(redis.client.hget(meta, "closed")) >= int(redis.client.hget(meta, "head")))
     new = experiment.put(arms=ARMS).choose(unit="u")
+    assert new["decision_id"] != old["decision_id"]
     assert (new["arm"], experiment.reward(new)) == (old["arm"], "applied")

@@ -1,4 +1,4 @@
-"""The snippets in the docs work as pasted, but for the port."""
+"""The snippets in the docs work as pasted, but for the port and a deadline that suits a busy machine."""
 
 import json
 import re
@@ -14,7 +14,8 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 def snippet(page, language, service, containing=""):
     blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    return next(block for block in blocks if containing in block).replace(":8000", f":{service.port}")
+    block = next(block for block in blocks if containing in block).replace(":8000", f":{service.port}")
+    return re.sub(r'\bClient\(("[^"]+")', r"Client(\1, deadline=10", block)
 
 
 def test_the_snippets_run(own_redis, tmp_path):
