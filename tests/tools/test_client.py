@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import uuid
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -58,6 +59,43 @@ def test_a_named_feature_that_is_nan_counts_as_missing(experiment, client):
     experiment.put(arms=["a"], policy="linucb")
     assert client.choose(experiment.name, default="z", context={"age": np.float32("nan"), "cart": 3}).arm == "a"
     assert experiment.get("/log")["context"] == {"age": None, "cart": 3}
+
+
+def test_nan_in_an_actions_features_counts_as_missing_too(experiment, client):
+    actions = [{"id": "x", "features": {"price": Decimal("NaN"), "stock": float("nan"), "kind": "book"}}]
+    assert client.choose(experiment.put(policy="linucb").name, default="z", actions=actions).arm == "x"
+
+
+def test_a_reward_takes_the_apis_field_names_and_reports_a_wrong_one(experiment, client, errors):
+    decision_id = experiment.put(arms=["a"]).choose(unit="u")["decision_id"]
+    assert client.reward(decision_id=decision_id).status == "applied"
+    assert client.reward(decision_id=None, reward_id=1).status == "skipped"
+    assert client.reward(experiment=experiment.name, user_id="u").status == "failed"
+    assert ["Did you mean unit?" in error.message for error in errors] == [True]
+
+
+def test_a_background_reward_that_is_not_text_spoils_no_other(experiment, client, errors):
+    first, second = experiment.put(arms=["a"]).choose_many(2)
+    client.reward_later(first["decision_id"])
+    client.reward_later(experiment=experiment.name, unit="\udc80")
+    client.reward_later(second["decision_id"])
+    assert client.flush(20)
+    assert (experiment.get()["arms"]["a"]["rewards"], len(errors)) == (2, 1)
+
+
+def test_closing_ends_though_on_error_queues_the_reward_again(errors):
+    def again(error):
+        errors.append(error)
+        if len(errors) < 10:
+            client.reward_later(**error.request)
+
+    async def close():
+        client.reward_later("lost")
+        await client.close(0.1)
+
+    client = AsyncClient(f"http://127.0.0.1:{free_port()}", on_error=again)
+    asyncio.run(close())
+    assert len(errors) == 1
 
 
 def test_a_mistake_is_visible_but_fails_no_page(experiment, client, errors, service, caplog):

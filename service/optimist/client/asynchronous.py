@@ -4,7 +4,8 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Self, Unpack
 
@@ -45,8 +46,13 @@ class AsyncClient:
     ) -> Decision:
         """Get an arm within the deadline. If the service cannot give one, it is `default`, and `error` says why."""
         request: dict[str, Any] = {"experiment": experiment, **options}
-        if isinstance(context := request.get("context"), Mapping):
-            request["context"] = {name: None if _is_nan(value) else value for name, value in context.items()}
+        if "context" in request:
+            request["context"] = _without_nans(request["context"])
+        if isinstance(actions := request.get("actions"), Sequence):
+            request["actions"] = [
+                {field: _without_nans(part) for field, part in each.items()} if isinstance(each, Mapping) else each
+                for each in actions
+            ]
         if request.get("unit") is None and request.get("request_id") is None:
             request["request_id"] = secrets.token_hex(12)  # so that a retry is the same decision
         try:
@@ -113,17 +119,23 @@ class AsyncClient:
             logger.log(logging.WARNING if error.may_pass else logging.ERROR, "Using the default arm. %s", error)
 
 
-def _is_nan(value: object) -> bool:
-    """That is how pandas writes a missing value."""
-    return isinstance(value, Real) and value != value
+def _without_nans(features: object) -> object:
+    """NaN is how pandas writes a missing value."""
+    if not isinstance(features, Mapping):
+        return features
+    return {
+        name: None if isinstance(value, Real | Decimal) and value != value else value
+        for name, value in features.items()
+    }
 
 
 def _naming(decision: Target, options: TargetOptions) -> dict[str, Any] | None:
-    """The fields that name a decision, or None if it was never recorded."""
+    """The fields that name a decision, or None if it was never recorded. A misspelt one is for the service to name."""
     decision_id = decision.decision_id if isinstance(decision, Decision | Rank) else decision
-    if decision_id is None:
-        return dict(options) if "unit" in options else None
-    return {"decision_id": decision_id, **options}
+    request = {"decision_id": decision_id, **options}
+    if request["decision_id"] is None:
+        del request["decision_id"]
+    return request if request.keys() - {"experiment", "reward_id"} else None
 
 
 def _reward(decision: Target, reward: float, options: RewardOptions) -> dict[str, Any] | None:

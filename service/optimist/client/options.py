@@ -35,8 +35,9 @@ class ChooseOptions(TypedDict, total=False):
 
 
 class TargetOptions(TypedDict, total=False):
-    """In place of a decision: a unit's latest one."""
+    """In place of a decision: its id, or a unit's latest one."""
 
+    decision_id: str | None
     experiment: str
     unit: str | int | UUID
 

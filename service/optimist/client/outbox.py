@@ -20,11 +20,11 @@ PAUSE_S = 0.25
 class Outbox:
     def __init__(self, transport: Transport, report: Callable[[ClientError], None]) -> None:
         self._transport, self._report = transport, report
-        self._waiting: deque[tuple[str, float]] = deque()  # a request as JSON, and when to give up on it
+        self._waiting: deque[tuple[bytes, float]] = deque()  # a request as JSON, and when to give up on it
         self._sender: asyncio.Task[None] | None = None
         self._closing = False
 
-    def put(self, request: str) -> None:
+    def put(self, request: bytes) -> None:
         if len(self._waiting) >= CAPACITY:
             self._give_up(request, ClientError("queue_full", f"{CAPACITY:,} rewards are waiting already."))
             return
@@ -54,15 +54,16 @@ class Outbox:
             except TimeoutError:
                 pass
             finally:
-                while self._waiting:
-                    self._give_up(self._waiting.popleft()[0], ClientError("timeout", "The client closed first."))
+                left, self._waiting = self._waiting, deque()  # whoever is told may queue them again
+                for request, _ in left:
+                    self._give_up(request, ClientError("timeout", "The client closed first."))
             raise
 
     async def _drain(self) -> None:
         while self._waiting:
             # The batch stays queued until it is answered, so that a cancellation loses none of it.
             size = min(len(self._waiting), BATCH)
-            body = '{"requests":[' + ",".join(self._waiting[place][0] for place in range(size)) + "]}"
+            body = b'{"requests":[%b]}' % b",".join(self._waiting[place][0] for place in range(size))
             errors = await self._errors(body, size)
             again = []
             for error in errors:
@@ -75,7 +76,7 @@ class Outbox:
                 self._waiting.extendleft(reversed(again))
                 await asyncio.sleep(PAUSE_S)
 
-    async def _errors(self, body: str, size: int) -> list[ClientError | None]:
+    async def _errors(self, body: bytes, size: int) -> list[ClientError | None]:
         def read(answer: Any) -> list[ClientError | None]:
             results = zip(answer["results"], range(size), strict=True)
             return [ClientError.of(result) if "error" in result else None for result, _ in results]
@@ -85,5 +86,5 @@ class Outbox:
         except ClientError as error:
             return [error] * size
 
-    def _give_up(self, request: str, error: ClientError) -> None:
+    def _give_up(self, request: bytes, error: ClientError) -> None:
         self._report(ClientError(error.code, f"A reward was not delivered. {error.message}", json.loads(request)))

@@ -16,9 +16,10 @@ from optimist.client.results import ClientError
 Answer = TypeVar("Answer")
 
 
-def encode(request: Mapping[str, Any]) -> str:
+def encode(request: Mapping[str, Any]) -> bytes:
+    """Text that is not Unicode fails here, where it cannot spoil a batch."""
     try:
-        return _ENCODER.encode(request)
+        return _ENCODER.encode(request).encode()
     except (TypeError, ValueError) as error:
         raise ClientError("invalid_request", f"It cannot be sent as JSON: {error}.") from None
 
@@ -36,7 +37,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"convert the {type(value).__name__} to a string or a number")
 
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain)
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_plain)
 
 
 class Transport:
@@ -54,7 +55,7 @@ class Transport:
         if session:
             await session.close()
 
-    async def post(self, path: str, body: str, deadline: float, read: Callable[[Any], Answer]) -> Answer:
+    async def post(self, path: str, body: bytes, deadline: float, read: Callable[[Any], Answer]) -> Answer:
         """`read` makes sense of a successful answer's JSON. Whatever goes wrong is a `ClientError`."""
         last = ClientError("timeout", f"The service did not answer within {deadline:g} s.")
         pause = 0.0
@@ -72,11 +73,11 @@ class Transport:
         except TimeoutError:
             raise last from None
 
-    async def _attempt(self, path: str, body: str, read: Callable[[Any], Answer]) -> Answer:
+    async def _attempt(self, path: str, body: bytes, read: Callable[[Any], Answer]) -> Answer:
         if not self._session:
             self._session = aiohttp.ClientSession(headers=self._headers, cookie_jar=aiohttp.DummyCookieJar())
         try:
-            async with self._session.post(self._url + path, data=body.encode(), allow_redirects=False) as response:
+            async with self._session.post(self._url + path, data=body, allow_redirects=False) as response:
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
             raise ClientError("unreachable", f"The service cannot be reached ({type(error).__name__}).") from None
