@@ -50,6 +50,20 @@ def test_other_columns_become_named_features(experiment, run_import):
     assert [experiment.choose(context={"Country": country})["arm"] for country in ("DE", "FR")] == ["a", "b"]
 
 
+def test_a_dry_run_says_how_the_columns_are_read_and_changes_nothing(experiment, service, tmp_path):
+    before = experiment.put(arms=["a"], policy="linucb").get()
+    (tmp_path / "past.csv").write_text("arm,reward,Clicked,Date,Country,sessions\na,1,yes,today,DE,3\na,0,no,,FR,4\n")
+    run = command("import", experiment.name, tmp_path / "past.csv", "--url", service.url, "--dry-run")
+    assert "Country (text), sessions (number)." in run.stderr
+    assert "not used: Clicked, Date." in run.stderr
+    assert experiment.get() == before
+
+
+def test_a_column_beside_totals_is_no_feature(tmp_path):
+    plain, more = "arm,decisions,rewards\na,100,5\n", "arm,decisions,rewards,ctr\na,100,5,5%\n"
+    assert read(tmp_path, more, policy="thompson", reward={}) == read(tmp_path, plain, policy="thompson", reward={})
+
+
 def test_a_bad_last_row_changes_nothing(experiment, run_import):
     before = experiment.put(arms=["a"], policy="linucb").get()
     assert "line 2002: reward" in run_import("arm,x,reward\n" + "a,1,1\n" * 2000 + "a,1,7\n", fails=True).stderr
@@ -86,6 +100,7 @@ def read(tmp_path, text, **config):
     [
         "March results\r\n\r\nVariant,Visitors,Conversions,Revenue\r\n"
         'A,"12,000",120,"$1,500.50"\r\nB,"8,000",400,"$9,000.25"\r\n',
+        "variant,visitors,converted,revenue\na,12000,120,1500.5\nb,8000,400,9000.25\n",
         "arm;decisions;rewards;reward_sum\nb;8.000;400;9.000,25\n;;;\na;12.000;120;1.500,5\n",
         "arm\tdecisions\trewards\treward sum\na\t12 000\t120\t1500,5\nb\t8 000\t400\t9000,25",
     ],
@@ -106,7 +121,12 @@ def test_totals_read_the_same_however_they_were_saved(tmp_path, saved):
         ("arm,decisions,clicks,conversions\na,10,5,1\n", "both 'conversions' and 'clicks'"),
         ("arm,decisions,clicks\na,10,\n", "empty"),
         ("arm,x\na,1\n", "neither"),
-        ("variant,sessions,revenue\na,1200,34.5\nb,1100,20\n", "If that is 'sessions', rename it"),
+        ("variant,converted,revenue\na,1,49.90\na,0,0\n", "both 'converted' and 'revenue'"),
+        ("arm,decisions,rewards,revenue\na,1000,30,\n", "empty"),
+        ("date,arm,users,conversions\n1.3.2026,a,1000,50\n2.3.2026,a,900,40\n", "'users' looks like a count"),
+        ("arm,reward,Count\na,1,30\na,0,970\n", "'Count' looks like a count"),
+        ("variant,sessions,revenue\na,1200,34.5\nb,1100,20\n", "'sessions' looks like a count"),
+        ("variant,audience,revenue\na,1200,34.5\nb,1100,20\n", "If that is 'audience', rename it"),
         ("variant,visitors,conversions,sales\na,1200,34,1234.5\n", "If 'sales' is the sum"),
         pytest.param('arm,reward\na,"1\n' + ("a" * 99 + ",1\n") * 2000, "quote left open", id="open-quote"),
         pytest.param("arm,reward,x\n" + "a,1,NO\n" * 2000 + "a,1,SE\n", "line 2002: x is 'SE'", id="late-text"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from optimist.analysis.rows import COLUMNS, ArmNames, Progress, Row, number_in, read_rows
+from optimist.analysis.table import column_key
 from optimist.errors import InputError, OptimistError
 from optimist.experiment.ask import shaped_by
 from optimist.experiment.definition import Definition
@@ -16,6 +17,10 @@ from optimist.schema.validation import parsed
 
 PART_ROWS = 500
 PART_BYTES = 2**20
+
+_FOR_EVALUATION = {"probability", "reason", "restricted", "rewarded"}
+_LIKE_COUNTS = {"count", "n", "total", "users", "sessions", "visits", "views", "pageviews", "exposures", "sent"}
+_KINDS: dict[type, str] = {str: "text", bool: "yes or no", list: "list"}
 
 
 class Results:
@@ -28,6 +33,7 @@ class Results:
         self._uses_context = bool(shape.context) if shape else takes_features != "never" and not has_decisions
         self._may_shape = not has_decisions
         self.unused: set[str] = set()  # the columns that played no part
+        self.features: dict[str, str] = {}  # those that did, with what they were read as
         self.first_id: object = None  # the first row's `decision_id`
 
     def parts(self, progress: Progress) -> Iterator[list[PastRow]]:
@@ -57,12 +63,27 @@ class Results:
         fields: Row = {}
         for where, fields in read_rows(self._path, progress):
             rows, self.first_id = rows + 1, self.first_id or fields.get("decision_id")
+            if rows == 1 and fields.get("decisions", 1) != 1 and self._model.config.policy.takes_features != "always":
+                self._may_shape, self._uses_context = False, bool(self._model.space)  # totals bring no features
+            if "decision_id" not in fields:  # an export's other columns are no surprise
+                self.unused.update(fields.get("unused", ()), fields.keys() & _FOR_EVALUATION)
+                self._check_is_single(fields, where)
             arms.add(self._arms.of(fields, where))
             yield where, fields
         if rows == len(arms) and "decisions" not in fields and (others := _other_numbers(fields)):
             raise InputError(
                 f"{self._path} has one row for each arm, like totals, but no count of decisions. "
                 f"If that is {others}, rename it to 'decisions'. If they are single decisions, add that column, with 1."
+            )
+
+    def _check_is_single(self, fields: Row, where: str) -> None:
+        """Totals for each day have several rows for each arm. A feature, though, may have such a name too."""
+        if "decisions" in fields or (self._uses_context and (number_in(fields, "rewards", where) or 0) <= 1):
+            return
+        if counts := _other_numbers(fields, among=_LIKE_COUNTS):
+            raise InputError(
+                f"{where}: {counts} looks like a count. If rows are totals, name their columns 'decisions' and "
+                "'rewards', for how many earned something. If they are single decisions, remove that column."
             )
 
     def _checked(self, where: str, arm: str, reward: float | None, count: int, context: object) -> tuple[PastRow, int]:
@@ -82,6 +103,9 @@ class Results:
                 self.unused.update(context if isinstance(context, dict) else ["context"])
             return None
         if isinstance(context, dict):
+            for name in context.keys() - self.features.keys():
+                if context[name] is not None:
+                    self.features[name] = _KINDS.get(type(context[name]), "number")
             is_list = shape and shape.context != "named"
             return list(context.values()) if is_list else dict(sorted(context.items()))
         return context
@@ -89,7 +113,9 @@ class Results:
     def _outcomes(self, fields: Row, where: str) -> list[tuple[float | None, int]]:
         """Each reward in a row, or None for silence, with the number of decisions that had it."""
         spec = self._model.config.reward
-        if "revenue" in fields and "reward" not in fields and "reward_sum" not in fields:
+        if "revenue" in fields and fields.keys() & {"reward", "reward_sum"}:
+            self.unused.add("revenue")
+        elif "revenue" in fields:
             if spec.bounds[1] <= 1:
                 raise InputError(
                     f"{where}: revenue does not fit this experiment, whose reward.range ends at {spec.bounds[1]:g}. "
@@ -101,6 +127,7 @@ class Results:
         field = next((name for name in ("reward", "reward_sum", "rewards") if name in fields), None)
         if not field:
             raise InputError(f"{where}: there is neither a 'reward' column, nor 'decisions' and 'rewards'.")
+        self.unused.update(fields.keys() & {"reward_sum", "rewards"} - {field})
         reward = number_in(fields, field, where)
         return [(None if reward == 0 and spec.missing == "zero" else reward, 1)]
 
@@ -111,8 +138,8 @@ def _from_totals(fields: Row, where: str, spec: RewardSpec) -> list[tuple[float 
     if not fields.keys() & {"rewards", "reward_sum", "reward"}:
         names = ", ".join(COLUMNS["rewards"])
         raise InputError(f"{where}: beside the decisions there must be a count of rewards, named one of {names}.")
-    if decisions is None or (heard is None and total is None):
-        raise InputError(f"{where}: a count is empty. Write 0 if there were none.")
+    if decisions is None or (total is None and (heard is None or (heard and "reward_sum" in fields))):
+        raise InputError(f"{where}: a count or a sum is empty. Write 0 if there were none.")
     if "reward" in fields and total is not None and total % 1:
         raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
     if total is None and spec.bounds[1] > 1 and (others := _other_numbers(fields)):
@@ -134,11 +161,12 @@ def _from_totals(fields: Row, where: str, spec: RewardSpec) -> list[tuple[float 
     return [(reward, count) for reward, count in outcomes if count]
 
 
-def _other_numbers(fields: Row) -> str:
+def _other_numbers(fields: Row, among: set[str] | None = None) -> str:
     """The names of a row's numeric columns that are no known field."""
     others = fields.get("context")
     named = others.items() if isinstance(others, dict) and "decision_id" not in fields else ()
-    return " or ".join(repr(name) for name, value in named if type(value) in (int, float))
+    numeric = (name for name, value in named if type(value) in (int, float))
+    return " or ".join(repr(name) for name in numeric if among is None or column_key(name) in among)
 
 
 def _whole(fields: Row, name: str, where: str) -> int | None:

@@ -20,14 +20,18 @@ ROWS_AT_ONCE = 20_000
 # What people call each field, in order of preference. Any other column is a named feature.
 COLUMNS = {
     "arm": ("arm", "variant", "action"),
-    "reward": ("reward", "clicked", "converted"),
+    "reward": ("reward", "clicked", "converted", "revenue"),
     "probability": ("probability", "propensity"),
     "decisions": ("decisions", "impressions", "visitors", "trials"),
     "rewards": ("rewards", "conversions", "clicks", "successes"),
     "reward_sum": ("reward_sum",),
-    "revenue": ("revenue",),
     **{name: (name,) for name in ("context", "rewarded", "reason", "restricted", "open", "decision_id")},
     "time": ("time", "timestamp", "date"),
+}
+_IN_TOTALS = COLUMNS | {
+    "reward": ("reward",),
+    "rewards": (*COLUMNS["rewards"], "clicked", "converted"),
+    "revenue": ("revenue",),
 }
 _UNUSED = {"time", "open"}
 
@@ -48,19 +52,27 @@ class _Layout:
 
     def __init__(self, names: Sequence[str], where: str) -> None:
         known = {column_key(name): name for name in names}
+        is_totals = known.keys() & COLUMNS["decisions"]
         self.fields: dict[str, str] = {}  # by the column's name
-        for field, aliases in COLUMNS.items():
+        self._unused: list[str] = []
+        for field, aliases in (_IN_TOTALS if is_totals else COLUMNS).items():
             found = [known[alias] for alias in aliases if alias in known]
-            if len(found) > 1 and field != "time" and field not in known:
+            if field in _UNUSED:
+                self._unused += found
+            elif len(found) > 1 and field not in known:
                 both = f"both {found[0]!r} and {found[1]!r}"
                 raise InputError(f"{where}: {both} could be the {field}. Rename the right one to {field!r}.")
-            if found:
+            elif found:
                 self.fields[found[0]] = field
-        self.features = [] if "context" in known else [name for name in names if name not in self.fields]
-        self.fields = {name: field for name, field in self.fields.items() if field not in _UNUSED}
+                self._unused += found[1:]
+        others = [name for name in names if name not in self.fields and name not in self._unused]
+        self.features = [] if "context" in known else others
+        self._unused += others if "context" in known else []
 
     def row(self, raw: Row, where: str) -> tuple[str, Row]:
         row = {field: raw[name] for name, field in self.fields.items()}
+        if self._unused:
+            row["unused"] = self._unused
         if self.features:
             row["context"] = {name: raw[name] for name in self.features}
         elif isinstance(text := row.get("context"), str):
@@ -72,7 +84,10 @@ class _Layout:
 
 
 def read_rows(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
-    """Each row with the fields that it has, and where it is. `progress` is told the share that has been read."""
+    """Each row with the fields that it has, and where it is. `progress` is told the share that has been read.
+
+    Features are under `context`, and the names of any columns that are left over under `unused`.
+    """
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path}: there is no such file.")

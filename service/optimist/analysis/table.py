@@ -8,6 +8,7 @@ import csv
 import gzip
 import io
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -83,7 +84,7 @@ class Table:
             yield from self._file
         except UnicodeDecodeError:
             raise InputError(f'{self.path} is not UTF-8 text. From a spreadsheet, save it as "CSV UTF-8".') from None
-        except (OSError, EOFError) as error:
+        except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{self.path} cannot be read: {error}.") from None
 
     def _open(self) -> None:

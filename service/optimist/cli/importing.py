@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from optimist.cli.options import AsJson
 from optimist.cli.output import counted, err, out, print_json, printable, progress
@@ -16,6 +16,7 @@ from optimist.errors import InputError
 def import_results(
     experiment: Experiment,
     file: Annotated[Path, Argument(help="Rows (arm, reward, features) or totals (arm, decisions, rewards).")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only check the file, and say how it is read.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
@@ -39,6 +40,12 @@ def import_results(
                 sizes.append(sum(row.count for row in part))
         if results.first_id and _is_own(remote, experiment, str(results.first_id)):
             raise InputError(f"{file} is this experiment's own log, so its decisions are counted already.")
+        if not sizes:
+            raise InputError(f"{file} has no results.")
+        _say_how_read(results.features, results.unused)
+        if dry_run:
+            _print(as_json, {"checked": sum(sizes)}, f"The file has {counted(sum(sizes), 'decision')}. None was sent.")
+            return
         checked.seek(0)
         with progress("Importing", len(sizes)) as advance:
             for place, (rows, size) in enumerate(zip(checked, sizes, strict=True)):
@@ -46,16 +53,24 @@ def import_results(
                 outcome = content_of(remote.send("POST", f"{path_of(experiment)}/import", content=body))
                 counts[outcome["status"]] += size
                 advance()
-    if not any(counts.values()):
-        raise InputError(f"{file} has no results.")
-    if results.unused:
-        unused = printable(", ".join(sorted(results.unused)))
-        err.print(f"This experiment takes no features, so these columns were not used: {unused}.")
+    before = f" {counts['duplicate']:,} had been imported before." if counts["duplicate"] else ""
+    figures = {"imported": counts["applied"], "already_imported": counts["duplicate"]}
+    _print(as_json, figures, f"Imported {counted(counts['applied'], 'decision')}.{before}")
+
+
+def _say_how_read(features: dict[str, str], unused: set[str]) -> None:
+    if features:
+        listed = ", ".join(f"{name} ({kind})" for name, kind in sorted(features.items()))
+        err.print(f"Features, which the app must send under the same names and kinds: {printable(listed)}.")
+    if unused:
+        err.print(f"Columns that are not used: {printable(', '.join(sorted(unused)))}.")
+
+
+def _print(as_json: bool, figures: dict[str, int], sentence: str) -> None:
     if as_json:
-        print_json({"imported": counts["applied"], "already_imported": counts["duplicate"]})
+        print_json(figures)
     else:
-        before = f" {counts['duplicate']:,} had been imported before." if counts["duplicate"] else ""
-        out.print(f"Imported {counted(counts['applied'], 'decision')}.{before}")
+        out.print(sentence)
 
 
 def _is_own(remote: Remote, experiment: str, decision_id: str) -> bool:
