@@ -1,4 +1,5 @@
 import csv
+import fcntl
 import json
 import time
 
@@ -60,6 +61,14 @@ def test_an_export_resumes_and_is_safe_in_a_spreadsheet(experiment, service, tmp
     )
     assert from_csv == from_parquet
     assert json.loads(from_csv)["policies"]["always =1+1"]["snips"]["value"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_two_exports_cannot_write_one_file_at_once(experiment, service, tmp_path):
+    experiment.put(arms=["a"]).choose()
+    with (tmp_path / f"log.csv.{experiment.name}.partial").open("ab") as others:
+        fcntl.flock(others, fcntl.LOCK_EX)
+        run = command("export", experiment.name, tmp_path / "log.csv", "--url", service.url, fails=True)
+    assert "Another export" in run.stderr
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,16 @@ def test_a_restore_replaces_a_live_experiment_only_when_told_to(tmp_path):
         command("restore", file, "--replace", *where)
         assert caller.choose(unit="u")["decision_id"] == kept["decision_id"]
         assert caller.get()["decisions"] == 1
+
+
+def test_a_backup_of_the_wrong_place_does_not_replace_a_good_one(own_redis, tmp_path):
+    file = shutil.copy(SAMPLES / "format-1.backup", tmp_path)
+    (tmp_path / "empty").mkdir()
+    assert "no data" in command("backup", file, "--data-dir", tmp_path / "empty", fails=True).stderr
+    assert "no experiment" in command("backup", file, "--redis-url", own_redis.url, fails=True).stderr
+    assert Path(file).read_bytes() == (SAMPLES / "format-1.backup").read_bytes()
+    assert not any((tmp_path / "empty").iterdir())
+    assert "a new data folder" in command("restore", file, "--data-dir", tmp_path / "empty").stdout
 
 
 def test_format_1_opens_whole(own_redis):

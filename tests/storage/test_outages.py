@@ -78,12 +78,14 @@ def test_round_trips_that_are_each_in_time_do_not_add_up_past_the_deadline(own_r
         recorded(hero)
         proxy.delay = 1.0
 
-        def reason(pause):
+        def visit(pause):
             time.sleep(pause)
-            return hero.choose()["reason"]
+            return hero.try_choose()
 
         # Most queue behind one round trip, and then have their own ahead of them.
-        assert "fallback" in at_once(reason, [n / 10 for n in range(20)])
+        responses = at_once(visit, [n / 10 for n in range(20)])
+        assert "fallback" in [response.json()["reason"] for response in responses]
+        assert max(response.elapsed.total_seconds() for response in responses) < 3  # the rest is for a busy machine
         proxy.delay = 0
         assert hero.reward(recorded(hero)) == "applied"
 

@@ -13,7 +13,7 @@ def optimist(service):
 
 def test_apply_previews_a_change_and_then_makes_it(experiment, optimist, tmp_path):
     file = tmp_path / "experiments.yaml"
-    file.write_text(f"experiments:\n  {experiment.name}:\n    arms: [on, off, no]\n")
+    file.write_text(f"x-usual: &usual\n  arms: [on, off, no]\nexperiments:\n  {experiment.name}: *usual\n")
     assert '+ arms: ["on", "off", "no"]' in optimist("apply", file).stdout
     experiment.patch(pause=["off"])
     file.write_text(f"experiments:\n  {experiment.name}:\n    arms: [on, off]\n    holdout: 0.1\n")
@@ -29,7 +29,8 @@ def test_apply_previews_a_change_and_then_makes_it(experiment, optimist, tmp_pat
     [
         ("  other: {arms: [a], polcy: x}", "other: polcy"),
         ("  NAME: {arms: [b]}", "duplicate key"),
-        ("oops: 1", "this form"),
+        ("oops: 1", "'oops' is an unknown key"),
+        ("  1.10: {arms: [a]}", "quotes"),
     ],
 )
 def test_one_mistake_in_a_file_changes_nothing(experiment, optimist, tmp_path, rest, named):
@@ -49,6 +50,7 @@ def test_daily_commands(experiment, optimist):
     assert "--yes" in optimist("delete", name, fails=True).stderr
     optimist("delete", name, "--yes")
     assert "does not exist" in optimist("show", name, fails=True).stderr
+    assert "name" in optimist("show", ".", fails=True).stderr
 
 
 def test_a_service_that_is_not_there_is_named():

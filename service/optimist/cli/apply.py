@@ -47,21 +47,27 @@ def apply(
 
 def _read(file: Path) -> dict[str, Any]:
     try:
+        definitions = _experiments_in(YAML(typ="safe", pure=True).load(file))
         # The round trip makes text of whatever YAML has and JSON lacks, such as dates.
-        content = json.loads(
-            json.dumps(YAML(typ="safe", pure=True).load(file), default=str), parse_constant=_not_finite
-        )
+        return dict(json.loads(json.dumps(definitions, default=str), parse_constant=_not_finite))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{file} is not valid: {error}") from None
-    if (
-        not isinstance(content, dict)
-        or content.keys() != {"experiments"}
-        or not isinstance(content["experiments"], dict)
-    ):
-        raise InputError(f"{file} must have this form:\nexperiments:\n  hero:\n    arms: [a, b]")
-    return content["experiments"]
+
+
+def _experiments_in(content: object) -> dict[str, Any]:
+    """Keys that start with `x-` are free for anchors, as in a Compose file."""
+    form = "It must have this form:\nexperiments:\n  hero:\n    arms: [a, b]"
+    if not isinstance(content, dict) or not isinstance(experiments := content.get("experiments"), dict):
+        raise ValueError(f"it lists no experiments. {form}")
+    for key in content:
+        if key != "experiments" and not str(key).startswith("x-"):
+            raise ValueError(f"{key!r} is an unknown key. {form}")
+    for name in experiments:
+        if not isinstance(name, str):
+            raise ValueError(f"YAML reads one experiment's name as {name}, and not as text. Put it in quotes.")
+    return experiments
 
 
 def _not_finite(text: str) -> NoReturn:

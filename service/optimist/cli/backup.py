@@ -32,8 +32,10 @@ def backup(file: Path, only: Only = None, redis_url: RedisUrl = None, data_dir: 
     if holds_other_data(file):
         raise InputError(f"{file} exists, and is not an earlier backup. Choose another name, or remove it.")
 
-    async def run(store: "Store") -> None:
+    async def run(store: "Store", source: str) -> None:
         names = _chosen(await store.registry.names(), only)
+        if not names:
+            raise InputError(f"There is no experiment in {source}, so {file} was not written.")
         with _replacing(file) as packed, progress("Saving", len(names)) as advance:
             saved = await back_up(store, names, packed.write, advance)
         out.print(f"Saved {counted(saved, 'experiment')} to {file}.")
@@ -57,7 +59,7 @@ def restore(
 
     names = _chosen(backup.names_in(file), only)
 
-    async def run(store: "Store") -> None:
+    async def run(store: "Store", target: str) -> None:
         if not replace and (clashing := set(names) & set(await store.registry.names())):
             raise InputError(
                 f"These exist already: {', '.join(sorted(clashing))}. "
@@ -65,7 +67,7 @@ def restore(
             )
         with progress("Restoring", len(names)) as advance:
             await backup.restore(store, file, names, replace=replace, done=advance)
-        out.print(f"Restored {counted(len(names), 'experiment')}.")
+        out.print(f"Restored {counted(len(names), 'experiment')} to {target}.")
 
     _with_store(run, redis_url, data_dir, must_exist=False)
 
@@ -91,22 +93,26 @@ def _chosen(names: list[str], only: list[str] | None) -> list[str]:
 
 
 def _with_store(
-    run: Callable[["Store"], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
+    run: Callable[["Store", str], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
 ) -> None:
+    """`run` is also given words for where the store is."""
     from optimist.store.link.link import Link
-    from optimist.store.private import private_redis, running_url
+    from optimist.store.private import holds_data, private_redis, running_url
     from optimist.store.store import Store
 
-    async def connected(url: str) -> None:
+    async def connected(url: str, place: str) -> None:
         async with Link(url) as link:
-            await run(Store(link))
+            await run(Store(link), place)
 
     settings = settings_from(redis_url=redis_url, data_dir=data_dir)
     with ExitStack() as stack:
         url = settings.redis_url.get_secret_value() if settings.redis_url else running_url(settings.data_dir)
+        place = "the given Redis" if settings.redis_url else str(settings.data_dir.resolve())
         if not url:
-            if must_exist and not settings.data_dir.is_dir():
-                raise InputError(f"There is no data in {settings.data_dir}. Pass --data-dir or --redis-url.")
+            if not holds_data(settings.data_dir):
+                if must_exist:
+                    raise InputError(f"There is no data in {place}. Pass --data-dir or --redis-url.")
+                place += ", a new data folder that no service is using"
             runtime = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="optimist-")))
             url = stack.enter_context(private_redis(settings.data_dir, runtime))
-        asyncio.run(connected(url))
+        asyncio.run(connected(url, place))

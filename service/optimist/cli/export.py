@@ -1,5 +1,6 @@
 """`optimist export`."""
 
+import fcntl
 import json
 import os
 from pathlib import Path
@@ -33,13 +34,17 @@ def export(
     decisions = remote.call("GET", path_of(experiment))["decisions"]
     try:
         with partial.open("a+b") as lines:
+            fcntl.flock(lines, fcntl.LOCK_EX | fcntl.LOCK_NB)
             count = _download(remote, experiment, lines, after, decisions)
-        if file.suffix.lower() == ".jsonl":
-            partial.replace(file)
-        else:
-            with progress("Writing", 1) as advance:
-                write_rows(partial, file, advance)
-            partial.unlink()
+            lines.flush()
+            if file.suffix.lower() == ".jsonl":
+                partial.replace(file)
+            else:
+                with progress("Writing", 1) as advance:
+                    write_rows(partial, file, advance)
+                partial.unlink()
+    except BlockingIOError:
+        raise InputError(f"Another export to {file} is under way.") from None
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from None
     except ServiceError as error:

@@ -2,14 +2,13 @@
 
 import sys
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 from typer import Argument, Option
 
 from optimist.cli.options import AsJson
 from optimist.cli.output import err, number, out, print_json, printable, table
-from optimist.cli.remote import LOCAL, Experiment, Remote, Url, path_of
+from optimist.cli.remote import LOCAL, Experiment, Remote, Url, escaped, path_of
 from optimist.errors import InputError
 
 app = typer.Typer()
@@ -88,7 +87,7 @@ def delete(experiment: Experiment, yes: Yes = False, url: Url = LOCAL, as_json: 
 @app.command()
 def erase(unit: str, url: Url = LOCAL, as_json: AsJson = False) -> None:
     """Forget a unit in every experiment."""
-    erased = Remote(url).call("DELETE", f"/units/{quote(unit, safe='')}")
+    erased = Remote(url).call("DELETE", f"/units/{escaped(unit)}")
     if as_json:
         print_json(erased)
     else:

@@ -65,4 +65,9 @@ def _foreign(response: httpx.Response) -> InputError:
 
 
 def path_of(experiment: str) -> str:
-    return f"/experiments/{quote(experiment, safe='')}"
+    return f"/experiments/{escaped(experiment)}"
+
+
+def escaped(text: str) -> str:
+    """As one part of a path. Left as they are, "." and ".." would lead to another route."""
+    return quote(text, safe="").replace(".", "%2E")

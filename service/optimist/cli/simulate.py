@@ -74,14 +74,14 @@ def simulate(
 
 
 def _rates(text: str) -> list[float]:
-    try:
-        rates = [
-            float(part[:-1]) / 100 if part.endswith("%") else float(part) for part in text.replace(",", " ").split()
-        ]
+    parts = text.replace(",", " ").split()
+    try:  # all are percentages or none is, so that a decimal comma cannot pass for two rates
+        in_percent = all(part.endswith("%") for part in parts)
+        rates = [float(part[:-1]) / 100 if in_percent else float(part) for part in parts]
     except ValueError:
         rates = []
     if len(rates) < 2 or not all(0 <= rate <= 1 for rate in rates):
-        raise InputError("--rates: give two or more between 0 and 1, as in 0.02,0.04 or 2%,4%.")
+        raise InputError("--rates: give two or more between 0 and 1, as in 0.02,0.04 or 2%,4.5%.")
     return rates
 
 

@@ -39,7 +39,7 @@ class Patience:
         self._trips = self._trips[1], seconds
 
     def gives_up(self) -> bool:
-        """Whether Redis has lately needed more time than the batch's choices have left. Its rewards then go on alone."""
+        """Whether Redis has lately needed more time than the batch's choices have left. Its rewards go on alone."""
         if self._left() > min(self._trips):
             return False
         self._batch_queued_at = _idle_clock()

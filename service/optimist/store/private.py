@@ -68,6 +68,10 @@ def running_url(folder: Path) -> str | None:
         return _url(path) if path.is_socket() and probe.connect_ex(str(path)) == 0 else None
 
 
+def holds_data(folder: Path) -> bool:
+    return (folder / "appendonlydir").is_dir()
+
+
 def _url(path: Path) -> str:
     return f"unix://{quote(str(path))}"
 
