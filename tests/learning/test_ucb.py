@@ -73,7 +73,7 @@ def test_a_swing_is_found_though_it_cancels_out_over_the_whole_run():
     counts = np.tile([240.0, 10.0], (len(factors), 1))
     for _ in range(20):
         sums = rng.binomial(counts.astype(int), 0.04 * factors[:, None]).astype(float)
-        fitted, true = baseline(counts, sums, 0.04 * 0.96), 0.04 * (factors - factors.mean())
+        fitted, true = baseline(counts, sums, np.full(2, 0.04 * 0.96)), 0.04 * (factors - factors.mean())
         assert np.std(fitted - true) < 0.4 * np.std(true)
 
 

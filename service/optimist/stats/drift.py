@@ -15,8 +15,10 @@ EVIDENT = 1.5
 PACES = np.geomspace(0.5, 1e6, 32)[:, None]
 
 
-def baseline(counts: Floats, sums: Floats, variance: float) -> Floats:
-    """The baseline in each cohort, from [cohorts, arms] totals. It is zero unless the drift is evident."""
+def baseline(counts: Floats, sums: Floats, variances: Floats) -> Floats:
+    """The baseline in each cohort, from [cohorts, arms] totals and each arm's variance. Zero unless it is evident."""
+    variance = variances.min()  # the unit, in which a noisier arm's outcomes count for less
+    counts, sums = counts * (variance / variances), sums * (variance / variances)
     totals, sizes = np.maximum(counts.sum(axis=0), 1e-9), counts.sum(axis=1)
     # What the data says about the baseline, once each arm's own level is accounted for.
     signal = (sums.sum(axis=1) - counts @ (sums.sum(axis=0) / totals)) / variance**0.5

@@ -170,7 +170,8 @@ class Evidence(Stored):
         heard, sums = weights * rewards.first, weights * (rewards.values - rewards.previous)
         np.add.at(self.heard, rewards.slots, heard)
         np.add.at(self.sums, rewards.slots, sums)
-        self.timeline.add_rewards(rewards.decided_at, rewards.slots, heard, sums)
+        squares = sums * (rewards.values + rewards.previous)
+        self.timeline.add_rewards(rewards.decided_at, rewards.slots, heard, sums, squares)
         if past is None:
             self.delays.add(at - rewards.decided_at, heard * (sums != 0))
         if self.linear and vectors is not None:
@@ -218,8 +219,11 @@ class Evidence(Stored):
             self.delays.fit(now - timeline.times, (timeline.decisions - timeline.past).sum(axis=1))
         if not self.linear:
             shares, counts = self._outcomes(now)
-            variance = self.sizes.spread(float((shares @ counts).sum())).variance
-            # In a cohort whose rewards are still coming in, an error in the delays would pass for drift.
+            observed = shares @ counts
+            # An arm with large orders is noisier than the rest, and its luck would pass for drift.
+            squares, means = (part.sum(axis=0) / (observed + 1) for part in (timeline.squares, timeline.sums))
+            variances = np.maximum(squares - means**2, self.sizes.spread(float(observed.sum())).variance)
+            # So would an error in the delays, in a cohort whose rewards are still coming in.
             settled = shares[:, None] > 0.95
-            fitted = baseline(settled * shares[:, None] * counts, settled * timeline.sums, variance)
+            fitted = baseline(settled * shares[:, None] * counts, settled * timeline.sums, variances)
             self._baseline = np.pad(fitted, (0, CAPACITY - len(fitted)), "edge")

@@ -89,7 +89,7 @@ class Timeline(Stored):
         return added
 
     def add_rewards(self, decided_at: Floats, columns: Ints, *amounts: Floats) -> None:
-        """`amounts` are added to `heard`, `sums` and, if given, `squares`."""
+        """`amounts` are added to `heard`, `sums` and `squares`."""
         width = self._counts.shape[2]
         places = self.cohorts_of(decided_at) * (_PARTS * width) + columns
         for part, amount in enumerate(amounts, _HEARD):
