@@ -4,7 +4,7 @@ import pytest
 
 from loadtests.caller import Caller
 from loadtests.proxy import LossyProxy
-from loadtests.servers import Service
+from loadtests.servers import Service, wait_for
 from optimist.store.keys import keys_of
 from tests.helpers import at_once, frozen, refusal, wait_for_snapshot
 
@@ -36,13 +36,13 @@ def test_an_edit_whose_reply_was_lost_does_not_conflict_with_itself(own_redis):
 
 def test_an_experiment_that_redis_refuses_holds_up_no_others_housekeeping(own_redis):
     with Service(redis_url=own_redis.url) as service:
-        callers = [Caller(service.http, name).put(arms=["a"]) for name in ("barred", "sound")]
+        callers = [Caller(service.http, name).put(arms=["a"]) for name in [*"abcdefgh", "sound"]]
         own_redis.client.execute_command("ACL", "SETUSER", "default", "resetkeys", "~*experiments", "~*{sound}*")
         service.stop()
         service.start()
-        callers[1].choose()
+        callers[-1].choose()
         wait_for_snapshot(own_redis, "sound")
-        assert service.http.get("/servingz").status_code == 200
+        wait_for(lambda: service.http.get("/servingz").is_success)
         refusal(callers[0].try_choose(), 503)
 
 

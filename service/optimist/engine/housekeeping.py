@@ -17,7 +17,6 @@ logger = logging.getLogger(__name__)
 TICK_S = 0.25
 VISITS_A_SECOND = 100  # at most, on account of traffic
 RETRY_S = 10.0
-YIELD_S = 1.0  # for which a visit that Redis failed lets the others go first, in case that the fault is its own
 
 
 @dataclass(slots=True)
@@ -50,7 +49,8 @@ class Housekeeper:
                 engine.forget(lane)
         soon = 1 + len(self._visits) / VISITS_A_SECOND
         failing = set()  # nodes of a Cluster, which must not hold up the experiments on the others
-        for name, visit in self._visits.items():
+        # The longest due go first, so one that Redis keeps failing holds up no other.
+        for name, visit in sorted(self._visits.items(), key=lambda item: item[1].due):
             # An idle experiment is visited rarely, so new traffic brings its visit forward.
             if (lane := engine.lanes.get(name)) and lane.commits != visit.commits:
                 visit.commits, visit.due = lane.commits, min(visit.due, time.monotonic() + soon)
@@ -58,7 +58,7 @@ class Housekeeper:
                 try:
                     visit.due = await self._visit(name) + time.monotonic()
                 except UnavailableError:
-                    visit.due = time.monotonic() + YIELD_S
+                    visit.due = time.monotonic()
                     failing.add(engine.store.node_of(name))
 
     async def _visit(self, name: str) -> float:

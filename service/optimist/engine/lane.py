@@ -5,6 +5,7 @@ and under load many requests share one script call.
 """
 
 import logging
+import math
 import secrets
 from bisect import bisect_left
 from collections.abc import Callable
@@ -77,7 +78,7 @@ class Lane:
         self.commits = 0
         self._id = secrets.token_bytes(8)
         self._stock = Stock(rng)
-        self._patience = Patience(shared.alarms, shared.deadline, self._stall)
+        self._patience = Patience(shared.alarms, shared.deadline, self._stall, self._dismiss)
         self._queue: list[Task] = []
         self._taken: list[Task] = []
         self._batch: Batch | None = None
@@ -103,8 +104,6 @@ class Lane:
                 task.finish(error)
         else:
             self._queue += tasks
-            if tasks[0].chooses:
-                self._patience.note_queued()
             if not self._is_busy:
                 self._is_busy = True
                 self._shared.on_waiting(self)
@@ -117,21 +116,21 @@ class Lane:
         if len(taken) > 1 and any(ranks := [task.chooses and task.request.get("top") for task in taken]):
             del taken[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
         del self._queue[: len(taken)]
-        self._patience.note_taken()
+        self._patience.begin_turn(is_retry=bool(taken and taken[0].rounds))
         self._shared.vitals.batch_size.observe(len(taken))
         state = self.mirror.state
         return bool(state and not self.mirror.is_behind and not awaits_shape(state.model))
 
     async def get_ready(self) -> None:
         """Catch up with the log, and let the first acceptable request fix which features the experiment has."""
-        self._patience.start()
+        self._patience.begin_trip()
         state = await self.mirror.ready()
         if awaits_shape(state.model):
             state = await self.mirror.current()
         for task in self._taken:
             try:
                 while task.chooses and (shaped := shaped_by(state.model, task.request)):
-                    self._patience.start()
+                    self._patience.begin_trip()
                     await self._shared.store.define(self.name, shaped, state.revision, state.position)
                     state = await self.mirror.current()
             except InvalidRequestError as error:
@@ -140,8 +139,6 @@ class Lane:
     def score(self) -> None:
         started, mirror = monotonic(), self.mirror
         assert mirror.state
-        if self._patience.gives_up():  # sent now, they would be recorded but never shown
-            self._fall_back(self._taken)
         self._taken = taken = [task for task in self._taken if task.result is None]
         must_be_current = started - mirror.synced_at > FRESH_S and not (taken and taken[0].rounds)
         self._batch = Batch(mirror.state, taken, mirror.redis_time(), self._stock, must_be_current)
@@ -151,15 +148,15 @@ class Lane:
         """What to send to Redis, at once."""
         assert self._batch
         self.commits += 1
+        self._patience.begin_trip()
         # Redis has a little less time to start than to answer, so that it records no fallback.
-        return self._batch.commit(self._id, self.commits, self.mirror.redis_time(), 0.8 * self._patience.start())
+        return self._batch.commit(self._id, self.commits, self.mirror.redis_time(), 0.75 * self._shared.deadline)
 
     def land(self, reply: Reply) -> None:
         """The answers go out first, so callers get on while the reply is folded."""
         started, batch = monotonic(), self._batch
         assert batch
         self._is_stalled = False
-        self._patience.note_trip(started - batch.sent_at)
         again = batch.settle(reply)
         if reply.receipt:
             self._shared.vitals.model_lag.observe(reply.lag())
@@ -181,7 +178,6 @@ class Lane:
         elif isinstance(error, UnavailableError):
             # Those that queued up meanwhile have waited long enough.
             tasks, self._queue = tasks + self._queue, []
-            self._patience.note_dismissed()
             self._fall_back(tasks)
         for task in tasks:
             names_decision = not task.chooses and task.request.unit is None
@@ -194,24 +190,26 @@ class Lane:
             if task.rounds == MOST_ROUNDS:
                 self._fall_back([task])
                 task.finish(UnavailableError("The experiment kept changing under this request. Repeating it is safe."))
-        self._queue[:0] = again = [task for task in tasks if task.result is None]
-        if any(task.chooses for task in again):
-            self._patience.note_requeued()
+        self._queue[:0] = [task for task in tasks if task.result is None]
 
     def _end_turn(self) -> None:
         shared = self._shared
-        self._patience.stop()
         self._taken, self._batch, self._is_busy = [], None, bool(self._queue)
+        self._patience.end_turn(is_last=not self._is_busy)
         if self._is_busy:
             shared.on_waiting(self)
         elif not self.mirror.last_known:
             shared.on_gone(self)
 
     def _stall(self) -> None:
-        self._is_stalled, tasks = True, self._taken + self._queue
-        self._queue = [task for task in self._queue if not task.chooses]
-        self._patience.note_dismissed()
-        self._fall_back(tasks)
+        if self.mirror.last_known:
+            self._is_stalled = True
+            self._dismiss(math.inf)
+
+    def _dismiss(self, arrival: float) -> None:
+        """Fall back for the choices that had arrived by then."""
+        self._fall_back([task for task in self._taken + self._queue if task.arrived <= arrival])
+        self._queue = [task for task in self._queue if task.result is None]
 
     def _fall_back(self, tasks: list[Task]) -> None:
         for task in tasks:

@@ -1,57 +1,49 @@
-"""How much longer one lane's choices may wait for Redis."""
+"""Times one lane's waiting for Redis."""
 
+from collections.abc import Callable
 from time import monotonic, thread_time
+from typing import NamedTuple
 
 from optimist.engine.alarms import Alarms, Ring
 
 
-def _idle_clock() -> float:
-    """It stands still while the worker computes, so a heavy request is not taken for a slow Redis."""
-    return monotonic() - thread_time()
+class _Moment(NamedTuple):
+    time: float
+    computed: float  # the seconds that this worker had spent computing
 
 
 class Patience:
-    """One allowance covers the round trip that a choice queued behind, and all of its own."""
+    """One round trip that takes the whole deadline is a stall. Several shorter ones can make a request overdue.
 
-    def __init__(self, alarms: Alarms, deadline: float, on_expiry: Ring) -> None:
-        self._alarms, self._on_expiry = alarms, on_expiry
+    A request's own round trips count toward that, and so does the one that it queued behind. The worker's computing
+    does not, so a heavy experiment is not taken for a slow Redis.
+    """
+
+    def __init__(self, alarms: Alarms, deadline: float, on_stall: Ring, on_overdue: Callable[[float], None]) -> None:
+        """`on_overdue` is given the time up to which arrivals are overdue, again and again until `end_turn`."""
+        self._alarms, self._on_stall, self._on_overdue = alarms, on_stall, on_overdue
         self._allowance = 0.9 * deadline  # the rest is for answering
-        self._queued_at: float | None = None  # of the oldest choice in the queue
-        self._batch_queued_at = 0.0  # the same, in the batch that is under way
-        self._trips = (0.0, 0.0)  # how long the last two took
+        self._turn: _Moment | None = None  # when the latest began, unless the lane has been idle since
+        self._since = _Moment(0.0, 0.0)  # no waiting before then counts
 
-    def note_queued(self) -> None:
-        if self._queued_at is None:
-            self._queued_at = _idle_clock()
+    def begin_turn(self, *, is_retry: bool) -> None:
+        now = _Moment(monotonic(), thread_time())
+        if not is_retry:
+            self._since = self._turn or now
+        self._turn = now
+        self._alarms.set(self._check, self._since.time + self._allowance - now.time)
 
-    def note_taken(self) -> None:
-        """Choices that did not fit the batch are waiting for the worker, so their time starts when they are taken."""
-        self._batch_queued_at, self._queued_at = self._queued_at or _idle_clock(), None
+    def begin_trip(self) -> None:
+        self._alarms.set(self._on_stall, self._allowance)
 
-    def note_requeued(self) -> None:
-        self._queued_at = self._batch_queued_at
+    def end_turn(self, *, is_last: bool) -> None:
+        self._alarms.cancel(self._on_stall)
+        self._alarms.cancel(self._check)
+        if is_last:
+            self._turn = None
 
-    def note_dismissed(self) -> None:
-        """No choice is queued any more."""
-        self._queued_at = None
-
-    def note_trip(self, seconds: float) -> None:
-        self._trips = self._trips[1], seconds
-
-    def gives_up(self) -> bool:
-        """Whether Redis has lately needed more time than the batch's choices have left. Its rewards go on alone."""
-        if self._left() > min(self._trips):
-            return False
-        self._batch_queued_at = _idle_clock()
-        return True
-
-    def start(self) -> float:
-        """Set the alarm for a round trip, and return the seconds until it rings."""
-        self._alarms.set(self._on_expiry, left := self._left())
-        return left
-
-    def stop(self) -> None:
-        self._alarms.cancel(self._on_expiry)
-
-    def _left(self) -> float:
-        return self._allowance - (_idle_clock() - self._batch_queued_at)
+    def _check(self) -> None:
+        self._alarms.set(self._check, 0)
+        arrival = monotonic() - self._allowance - (thread_time() - self._since.computed)
+        if arrival >= self._since.time:
+            self._on_overdue(arrival)

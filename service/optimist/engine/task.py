@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 from optimist.errors import OptimistError
@@ -26,6 +27,7 @@ class Task:
     held: bytes = b""  # the memo under its key, once that turned out to be of no use as it is
     found: Decision | None = None  # its answer, once all that remains is to expose a deferred decision
     rounds: int = 0  # the trips to Redis that did not settle it
+    arrived: float = field(default_factory=monotonic)
 
     def finish(self, result: Result) -> None:
         if self.result is None:  # it may have had a fallback
