@@ -51,12 +51,14 @@ def test_compose_is_pinned_unprivileged_on_loopback_and_has_no_default_secret():
 def test_the_chart_lints_and_keeps_replicas_in_service_without_redis():
     chart = DEPLOY / "helm/optimist"
     run("helm", "lint", "--strict", chart)
-    objects = {
-        each["kind"]: each
-        for each in yaml.load_all(run("helm", "template", chart, "--set=serviceMonitor.enabled=true"))
-    }
+    options = "--set=serviceMonitor.enabled=true,redisCaSecret=ca,image.pullSecrets[0].name=registry"
+    objects = {each["kind"]: each for each in yaml.load_all(run("helm", "template", chart, options))}
     assert set(objects) == {"Deployment", "Service", "PodDisruptionBudget", "ServiceMonitor"}
-    (container,) = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    pod = objects["Deployment"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert pod["imagePullSecrets"] == [{"name": "registry"}]
+    assert [each["name"] for each in container["volumeMounts"]] == [each["name"] for each in pod["volumes"]]
+    assert pod["volumes"][-1]["secret"] == {"secretName": "ca"}
     assert container["readinessProbe"]["httpGet"]["path"] == "/servingz"
 
 

@@ -21,6 +21,7 @@ export const colourOf = (place) => COLOURS[place % COLOURS.length];
 
 const format = (options) => (value) => (value === null ? "–" : new Intl.NumberFormat(undefined, options).format(value));
 export const count = format({ maximumFractionDigits: 0 });
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = format({ style: "percent", maximumSignificantDigits: 3 });
 export const change = format({ style: "percent", maximumFractionDigits: 1, signDisplay: "exceptZero" });
 export const decimal = format({ maximumSignificantDigits: 3 });

@@ -79,7 +79,8 @@ export async function loadExperiment(name) {
     $("settings").textContent = `${config.policy.name} · ${config.holdout ? percent(config.holdout) : "no"} holdout`;
     Object.assign($("verdict"), { textContent: report.verdict, className: report.winner === null ? "notice" : "notice good", hidden: !started });
     $("assumptions").textContent = started && report.assumptions.length ? `The report assumes: ${report.assumptions.join(" ")}` : "";
-    $("snippet").textContent = `curl ${location.origin}/choose -d '${JSON.stringify(example)}'`;
+    const header = sessionStorage.getItem("key") ? ' -H "X-API-Key: $OPTIMIST_APP_KEY"' : "";
+    $("snippet").textContent = `curl ${location.origin}/choose${header} -d '${JSON.stringify(example)}'`;
     $("waiting").hidden = started;
     $("charts").hidden = $("figures").hidden = !started;
     fill($("findings"), report.health.map(({ message }) => element("p", { className: "notice warn" }, message)));

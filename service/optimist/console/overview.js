@@ -1,5 +1,5 @@
 import { call, pathOf } from "./api.js";
-import { $, colourOf, count, element, fill, percent } from "./dom.js";
+import { $, colourOf, counted, element, fill, percent } from "./dom.js";
 
 const REWARDS = {
   conversions: {},
@@ -16,7 +16,7 @@ function tile({ name, config, decisions, arms }) {
     "a",
     { className: "card", href: `#/${name}` },
     element("h2", {}, name),
-    element("span", { className: "muted small" }, `${config.policy.name} · ${count(entries.length)} arms · ${count(decisions)} decisions`),
+    element("span", { className: "muted small" }, `${config.policy.name} · ${counted(entries.length, "arm")} · ${counted(decisions, "decision")}`),
     element("div", { className: "bar" }, ...parts),
     element("span", { className: "small" }, config.pinned === null ? status : `Pinned to ${config.pinned}`),
   );

@@ -14,6 +14,7 @@ spec:
       labels: {{- include "optimist.labels" . | nindent 8 }}
     spec:
       automountServiceAccountToken: false
+      imagePullSecrets: {{ .Values.image.pullSecrets | toJson }}
       # Otherwise a Service named optimist would set OPTIMIST_PORT to a URL.
       enableServiceLinks: false
       securityContext:
@@ -55,5 +56,11 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: tmp, mountPath: /tmp }
+            {{- if .Values.redisCaSecret }}
+            - { name: redis-ca, mountPath: /etc/redis-ca, readOnly: true }
+            {{- end }}
       volumes:
         - { name: tmp, emptyDir: { medium: Memory, sizeLimit: 16Mi } }
+        {{- with .Values.redisCaSecret }}
+        - { name: redis-ca, secret: { secretName: {{ . | quote }} } }
+        {{- end }}
