@@ -85,7 +85,7 @@ def test_it_refuses_a_log_that_is_too_short_or_untrue(tmp_path, rows, reason):
     ("text", "named"),
     [
         ("arm,reward\na,1\n", "no 'probability'"),
-        ("arm,probability,converted,revenue\na,0.5,1,50\n", "both 'converted' and 'revenue'"),
+        ("arm,probability,converted,revenue\na,0.5,1,50\n", "column that is to be evaluated"),
         ("arm,probability,reward\na,0,1\n", "line 2: probability is 0"),
         ("arm,probability,reward\na,0.5,\n", "--missing"),
         ("arm,probability,reward,reason\na,1,1,pinned\n", "1 were pinned"),

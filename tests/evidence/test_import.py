@@ -121,7 +121,6 @@ def test_totals_read_the_same_however_they_were_saved(tmp_path, saved):
         ("arm,decisions,clicks,conversions\na,10,5,1\n", "both 'conversions' and 'clicks'"),
         ("arm,decisions,clicks\na,10,\n", "empty"),
         ("arm,x\na,1\n", "neither"),
-        ("variant,converted,revenue\na,1,49.90\na,0,0\n", "both 'converted' and 'revenue'"),
         ("arm,decisions,rewards,revenue\na,1000,30,\n", "empty"),
         ("date,arm,users,conversions\n1.3.2026,a,1000,50\n2.3.2026,a,900,40\n", "'users' looks like a count"),
         ("arm,reward,Count\na,1,30\na,0,970\n", "'Count' looks like a count"),
@@ -163,6 +162,21 @@ def test_an_accountants_dash_is_zero(tmp_path):
     assert read(tmp_path, "arm,decisions,rewards,revenue\na,9,0, $-   \n") == read(
         tmp_path, "arm,decisions,rewards\na,9,0"
     )
+
+
+def test_revenue_beside_a_conversion_is_the_reward(tmp_path):
+    saved, plain = "variant,converted,revenue\na,1,49.90\na,0,\n", "arm,reward\na,49.9\na,0\n"
+    assert read(tmp_path, saved) == read(tmp_path, plain)
+
+
+def test_conversions_in_totals_keep_their_zeros_where_silence_is_ignored(tmp_path):
+    ((row,),) = read(tmp_path, "arm,decisions,converted\na,100,5\n", reward={"missing": "ignore"})
+    assert (row.reward, row.count) == (0.05, 100)
+
+
+def test_totals_for_each_day_give_no_features_to_a_policy_that_can_do_without(tmp_path):
+    with pytest.raises(InputError, match="'sessions' looks like a count"):
+        read(tmp_path, "date,arm,sessions,revenue\nMon,a,1000,50\nTue,a,900,40\n", policy="thompson")
 
 
 def test_revenue_is_not_taken_for_conversions(tmp_path):

@@ -62,13 +62,14 @@ def test_a_named_feature_that_is_nan_counts_as_missing(experiment, client):
 
 
 def test_nan_in_an_actions_features_counts_as_missing_too(experiment, client):
-    actions = [{"id": "x", "features": {"price": Decimal("NaN"), "stock": float("nan"), "kind": "book"}}]
+    actions = [{"id": "x", "features": {"price": Decimal("sNaN"), "stock": float("nan"), "kind": "book"}}]
     assert client.choose(experiment.put(policy="linucb").name, default="z", actions=actions).arm == "x"
 
 
 def test_a_reward_takes_the_apis_field_names_and_reports_a_wrong_one(experiment, client, errors):
     decision_id = experiment.put(arms=["a"]).choose(unit="u")["decision_id"]
     assert client.reward(decision_id=decision_id).status == "applied"
+    assert client.reward(decision_id, decision_id=None).status == "duplicate"
     assert client.reward(decision_id=None, reward_id=1).status == "skipped"
     assert client.reward(experiment=experiment.name, user_id="u").status == "failed"
     assert ["Did you mean unit?" in error.message for error in errors] == [True]

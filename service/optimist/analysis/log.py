@@ -94,7 +94,7 @@ class Log:
 
     def _reward(self, row: Row, where: str) -> float:
         if "reward" not in row:
-            raise InputError(f"{where}: there is no 'reward'.")
+            raise InputError(f"{where}: there is no 'reward'. Give that name to the column that is to be evaluated.")
         reward = number_in(row, "reward", where)
         if reward is None:
             # An exported log says 0 for silence wherever that is what it means.

@@ -32,7 +32,9 @@ class Results:
         shape, takes_features = definition.shape, definition.config.policy.takes_features
         self._uses_context = bool(shape.context) if shape else takes_features != "never" and not has_decisions
         self._may_shape = not has_decisions
+        self._must_have_context = bool(shape) or takes_features == "always"
         self.unused: set[str] = set()  # the columns that played no part
+        self.has_totals = False
         self.features: dict[str, str] = {}  # those that did, with what they were read as
         self.first_id: object = None  # the first row's `decision_id`
 
@@ -63,8 +65,9 @@ class Results:
         fields: Row = {}
         for where, fields in read_rows(self._path, progress):
             rows, self.first_id = rows + 1, self.first_id or fields.get("decision_id")
-            if rows == 1 and fields.get("decisions", 1) != 1 and self._model.config.policy.takes_features != "always":
-                self._may_shape, self._uses_context = False, bool(self._model.space)  # totals bring no features
+            if rows == 1 and fields.get("decisions", 1) != 1 and not self._must_have_context:
+                self._may_shape = self._uses_context = False
+                self.has_totals = True
             if "decision_id" not in fields:  # an export's other columns are no surprise
                 self.unused.update(fields.get("unused", ()), fields.keys() & _FOR_EVALUATION)
                 self._check_is_single(fields, where)
@@ -78,7 +81,8 @@ class Results:
 
     def _check_is_single(self, fields: Row, where: str) -> None:
         """Totals for each day have several rows for each arm. A feature, though, may have such a name too."""
-        if "decisions" in fields or (self._uses_context and (number_in(fields, "rewards", where) or 0) <= 1):
+        needs_context = self._uses_context and self._must_have_context
+        if "decisions" in fields or (needs_context and (number_in(fields, "rewards", where) or 0) <= 1):
             return
         if counts := _other_numbers(fields, among=_LIKE_COUNTS):
             raise InputError(

@@ -20,19 +20,17 @@ ROWS_AT_ONCE = 20_000
 # What people call each field, in order of preference. Any other column is a named feature.
 COLUMNS = {
     "arm": ("arm", "variant", "action"),
-    "reward": ("reward", "clicked", "converted", "revenue"),
+    "reward": ("reward", "clicked", "converted"),
     "probability": ("probability", "propensity"),
     "decisions": ("decisions", "impressions", "visitors", "trials"),
     "rewards": ("rewards", "conversions", "clicks", "successes"),
     "reward_sum": ("reward_sum",),
+    "revenue": ("revenue",),
     **{name: (name,) for name in ("context", "rewarded", "reason", "restricted", "open", "decision_id")},
     "time": ("time", "timestamp", "date"),
 }
-_IN_TOTALS = COLUMNS | {
-    "reward": ("reward",),
-    "rewards": (*COLUMNS["rewards"], "clicked", "converted"),
-    "revenue": ("revenue",),
-}
+# Beside revenue, a conversion is a count of rewards, and is not taken for the reward itself.
+_BESIDE_REVENUE = COLUMNS | {"reward": ("reward",), "rewards": (*COLUMNS["rewards"], "clicked", "converted")}
 _UNUSED = {"time", "open"}
 
 # A spreadsheet runs a cell that starts with one of these, so an export puts an apostrophe before it.
@@ -52,10 +50,10 @@ class _Layout:
 
     def __init__(self, names: Sequence[str], where: str) -> None:
         known = {column_key(name): name for name in names}
-        is_totals = known.keys() & COLUMNS["decisions"]
+        columns = _BESIDE_REVENUE if "revenue" in known else COLUMNS
         self.fields: dict[str, str] = {}  # by the column's name
         self._unused: list[str] = []
-        for field, aliases in (_IN_TOTALS if is_totals else COLUMNS).items():
+        for field, aliases in columns.items():
             found = [known[alias] for alias in aliases if alias in known]
             if field in _UNUSED:
                 self._unused += found

@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,6 +11,9 @@ from optimist.cli.options import AsJson
 from optimist.cli.output import counted, err, out, print_json, printable, progress
 from optimist.cli.remote import LOCAL, Experiment, Remote, ServiceError, Url, content_of, path_of
 from optimist.errors import InputError
+
+if TYPE_CHECKING:
+    from optimist.analysis.past import Results
 
 
 def import_results(
@@ -42,7 +45,7 @@ def import_results(
             raise InputError(f"{file} is this experiment's own log, so its decisions are counted already.")
         if not sizes:
             raise InputError(f"{file} has no results.")
-        _say_how_read(results.features, results.unused)
+        _say_how_read(results)
         if dry_run:
             _print(as_json, {"checked": sum(sizes)}, f"The file has {counted(sum(sizes), 'decision')}. None was sent.")
             return
@@ -58,11 +61,13 @@ def import_results(
     _print(as_json, figures, f"Imported {counted(counts['applied'], 'decision')}.{before}")
 
 
-def _say_how_read(features: dict[str, str], unused: set[str]) -> None:
-    if features:
+def _say_how_read(results: "Results") -> None:
+    if results.has_totals:
+        err.print("Each row is read as the totals of many decisions.")
+    if features := results.features:
         listed = ", ".join(f"{name} ({kind})" for name, kind in sorted(features.items()))
         err.print(f"Features, which the app must send under the same names and kinds: {printable(listed)}.")
-    if unused:
+    if unused := results.unused:
         err.print(f"Columns that are not used: {printable(', '.join(sorted(unused)))}.")
 
 

@@ -123,16 +123,17 @@ def _without_nans(features: object) -> object:
     """NaN is how pandas writes a missing value."""
     if not isinstance(features, Mapping):
         return features
-    return {
-        name: None if isinstance(value, Real | Decimal) and value != value else value
-        for name, value in features.items()
-    }
+    return {name: None if _is_nan(value) else value for name, value in features.items()}
+
+
+def _is_nan(value: object) -> bool:
+    return value.is_nan() if isinstance(value, Decimal) else isinstance(value, Real) and value != value
 
 
 def _naming(decision: Target, options: TargetOptions) -> dict[str, Any] | None:
     """The fields that name a decision, or None if it was never recorded. A misspelt one is for the service to name."""
     decision_id = decision.decision_id if isinstance(decision, Decision | Rank) else decision
-    request = {"decision_id": decision_id, **options}
+    request = {**options, "decision_id": options.get("decision_id") if decision_id is None else decision_id}
     if request["decision_id"] is None:
         del request["decision_id"]
     return request if request.keys() - {"experiment", "reward_id"} else None
