@@ -93,7 +93,10 @@ class Evidence(Stored):
         counts = observed + pooled.prior
         worth: Floats | float = 1.0
         if self._is_drifting:
-            worth = (1 + (self.sums - sums) / counts * pooled.skew / pooled.variance).clip(LEAST_WORTH, 1)
+            # Differences between arms scale with the variance, which moves by this share for each unit of baseline.
+            slope = pooled.skew / pooled.variance
+            then, latest = 1 + slope * (self.sums - sums) / counts, 1 + slope * self._baseline.item(-1)
+            worth = (then / max(latest, 1)).clip(LEAST_WORTH, 1)
         return Beliefs((sums + pooled.prior * pooled.mean) / counts, counts, pooled, worth)
 
     def corrected_theta(self, now: float) -> Floats:
