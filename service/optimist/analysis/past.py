@@ -1,25 +1,22 @@
 """Past results in a file, as rows or as totals for each arm, read for import."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from optimist.analysis.rows import COLUMNS, ArmNames, Progress, Row, number_in, read_rows
-from optimist.analysis.table import column_key
+from optimist.analysis.rows import ArmNames, Progress, Row, number_in, read_rows
+from optimist.analysis.totals import Outcomes, other_numbers, outcomes_of_totals, refuse_if_like_totals
 from optimist.errors import InputError, OptimistError
 from optimist.experiment.ask import shaped_by
 from optimist.experiment.definition import Definition
 from optimist.experiment.model import Model
 from optimist.experiment.past import PastRow, checked_row
-from optimist.schema.reward import RewardSpec
 from optimist.schema.validation import parsed
 
 PART_ROWS = 500
 PART_BYTES = 2**20
 
 _FOR_EVALUATION = {"probability", "reason", "restricted", "rewarded"}
-_LIKE_COUNTS = {"count", "n", "total", "users", "sessions", "visits", "views", "pageviews", "exposures", "sent"}
 _KINDS: dict[type, str] = {str: "text", bool: "yes or no", list: "list"}
 
 
@@ -34,8 +31,8 @@ class Results:
         self._may_shape = not has_decisions
         self._must_have_context = bool(shape) or takes_features == "always"
         self.unused: set[str] = set()  # the columns that played no part
-        self.has_totals = False
         self.features: dict[str, str] = {}  # those that did, with what they were read as
+        self.has_totals = False
         self.first_id: object = None  # the first row's `decision_id`
 
     def parts(self, progress: Progress) -> Iterator[list[PastRow]]:
@@ -73,22 +70,17 @@ class Results:
                 self._check_is_single(fields, where)
             arms.add(self._arms.of(fields, where))
             yield where, fields
-        if rows == len(arms) and "decisions" not in fields and (others := _other_numbers(fields)):
+        if rows == len(arms) and "decisions" not in fields and (others := other_numbers(fields)):
             raise InputError(
                 f"{self._path} has one row for each arm, like totals, but no count of decisions. "
                 f"If that is {others}, rename it to 'decisions'. If they are single decisions, add that column, with 1."
             )
 
     def _check_is_single(self, fields: Row, where: str) -> None:
-        """Totals for each day have several rows for each arm. A feature, though, may have such a name too."""
-        needs_context = self._uses_context and self._must_have_context
-        if "decisions" in fields or (needs_context and (number_in(fields, "rewards", where) or 0) <= 1):
-            return
-        if counts := _other_numbers(fields, among=_LIKE_COUNTS):
-            raise InputError(
-                f"{where}: {counts} looks like a count. If rows are totals, name their columns 'decisions' and "
-                "'rewards', for how many earned something. If they are single decisions, remove that column."
-            )
+        """Where features are expected, one may well be named like a count. Several conversions in a row say not."""
+        expects_features = self._uses_context and self._must_have_context
+        if "decisions" not in fields and (not expects_features or (number_in(fields, "rewards", where) or 0) > 1):
+            refuse_if_like_totals(fields, where)
 
     def _checked(self, where: str, arm: str, reward: float | None, count: int, context: object) -> tuple[PastRow, int]:
         try:
@@ -114,8 +106,7 @@ class Results:
             return list(context.values()) if is_list else dict(sorted(context.items()))
         return context
 
-    def _outcomes(self, fields: Row, where: str) -> list[tuple[float | None, int]]:
-        """Each reward in a row, or None for silence, with the number of decisions that had it."""
+    def _outcomes(self, fields: Row, where: str) -> Outcomes:
         spec = self._model.config.reward
         if "revenue" in fields and fields.keys() & {"reward", "reward_sum"}:
             self.unused.add("revenue")
@@ -127,57 +118,13 @@ class Results:
                 )
             fields["reward_sum"] = fields["revenue"]
         if "decisions" in fields:
-            return _from_totals(fields, where, spec)
+            return outcomes_of_totals(fields, where, spec)
         field = next((name for name in ("reward", "reward_sum", "rewards") if name in fields), None)
         if not field:
             raise InputError(f"{where}: there is neither a 'reward' column, nor 'decisions' and 'rewards'.")
         self.unused.update(fields.keys() & {"reward_sum", "rewards"} - {field})
         reward = number_in(fields, field, where)
         return [(None if reward == 0 and spec.missing == "zero" else reward, 1)]
-
-
-def _from_totals(fields: Row, where: str, spec: RewardSpec) -> list[tuple[float | None, int]]:
-    decisions, heard = _whole(fields, "decisions", where), _whole(fields, "rewards", where)
-    total = number_in(fields, "reward_sum" if "reward_sum" in fields else "reward", where)
-    if not fields.keys() & {"rewards", "reward_sum", "reward"}:
-        names = ", ".join(COLUMNS["rewards"])
-        raise InputError(f"{where}: beside the decisions there must be a count of rewards, named one of {names}.")
-    if decisions is None or (total is None and (heard is None or (heard and "reward_sum" in fields))):
-        raise InputError(f"{where}: a count or a sum is empty. Write 0 if there were none.")
-    if "reward" in fields and total is not None and total % 1:
-        raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
-    if total is None and spec.bounds[1] > 1 and (others := _other_numbers(fields)):
-        raise InputError(
-            f"{where}: with no sum of the rewards, each would count as 1. "
-            f"If {others} is the sum, rename it to 'reward_sum', or else remove it."
-        )
-    if heard is None:
-        if spec.missing == "zero" and (not spec.bounded or spec.bounds[0] < 0):
-            raise InputError(
-                f"{where}: add 'rewards', the number of decisions that earned something, or rename it to that."
-            )
-        heard = min(math.ceil((total or 0) / spec.bounds[1]), decisions) if spec.missing == "zero" else decisions
-    if heard > decisions:
-        raise InputError(f"{where}: {heard:,} rewards do not fit {decisions:,} decisions.")
-    if total and not heard * spec.bounds[0] <= total <= heard * spec.bounds[1]:
-        raise InputError(f"{where}: {heard:,} rewards within the experiment's reward.range cannot add up to {total:g}.")
-    outcomes = [(1.0 if total is None else total / max(heard, 1), heard), (None, decisions - heard)]
-    return [(reward, count) for reward, count in outcomes if count]
-
-
-def _other_numbers(fields: Row, among: set[str] | None = None) -> str:
-    """The names of a row's numeric columns that are no known field."""
-    others = fields.get("context")
-    named = others.items() if isinstance(others, dict) and "decision_id" not in fields else ()
-    numeric = (name for name, value in named if type(value) in (int, float))
-    return " or ".join(repr(name) for name in numeric if among is None or column_key(name) in among)
-
-
-def _whole(fields: Row, name: str, where: str) -> int | None:
-    value = number_in(fields, name, where)
-    if value is not None and (value < 0 or value % 1):
-        raise InputError(f"{where}: {name} is {value:g}, which is not a count. Is that a thousands separator?")
-    return None if value is None else int(value)
 
 
 def _grouped(alike: Counter[tuple[str, float | None]]) -> list[PastRow]:
