@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, thread_time
 
 TICK_S = 0.005
 
-Ring = Callable[[], None]
+# Is given the time of the tick before: any reply that had come by then has been read.
+Ring = Callable[[float], None]
+
+# The time, and the seconds that this worker had spent computing by then.
+Moment = tuple[float, float]
 
 
 class Alarms:
@@ -18,10 +22,15 @@ class Alarms:
     def __init__(self) -> None:
         self._due: dict[Ring, float] = {}
         self._is_ticking = False
+        self._computed = 0.0
 
-    def set(self, ring: Ring, seconds: float) -> None:
-        """Call `ring` when the time is up. Setting it again replaces that time."""
-        self._due[ring] = monotonic() + seconds
+    def now(self) -> Moment:
+        """Reading the worker's own clock is a system call, so one reading serves for a tick."""
+        return monotonic(), self._computed if self._is_ticking else thread_time()
+
+    def set(self, ring: Ring, due: float) -> None:
+        """Call `ring` once the monotonic clock has passed `due`."""
+        self._due[ring] = due
         if not self._is_ticking:
             self._wind()
 
@@ -31,6 +40,7 @@ class Alarms:
     def _wind(self) -> None:
         self._is_ticking = bool(self._due)
         if self._is_ticking:
+            self._computed = thread_time()
             asyncio.get_running_loop().call_later(TICK_S, self._tick, monotonic())
 
     def _tick(self, wound_at: float) -> None:
@@ -39,4 +49,4 @@ class Alarms:
             del self._due[ring]
         self._wind()
         for ring in ringing:
-            ring()
+            ring(wound_at)

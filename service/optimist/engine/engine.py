@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Engine:
         self._shared = Shared(store, vitals, Alarms(), deadline, Dispatcher(store).call, self.forget)
 
     def choose(self, request: ChooseRequest, deliver: Deliver) -> None:
-        self._lane(request["experiment"]).submit([Task(request, True, deliver)])
+        self._lane(request["experiment"]).submit([Task(request, True, deliver, monotonic())])
 
     def choose_all(self, requests: list[ChooseRequest], deliver: Callable[[list[Any]], object]) -> None:
         tasks = iter(together(requests, True, deliver))
@@ -41,7 +42,7 @@ class Engine:
 
     def reward(self, request: ExposeRequest, deliver: Deliver) -> None:
         """Reward or expose a decision."""
-        self._submit_reward(Task(request, False, deliver))
+        self._submit_reward(Task(request, False, deliver, monotonic()))
 
     def reward_all(self, requests: list[ExposeRequest], deliver: Callable[[list[Any]], object]) -> None:
         for task in together(requests, False, deliver):

@@ -135,11 +135,11 @@ class Lane:
                     state = await self.mirror.current()
             except InvalidRequestError as error:
                 task.finish(error)
+        self._taken = [task for task in self._taken if task.result is None]
 
     def score(self) -> None:
-        started, mirror = monotonic(), self.mirror
+        started, mirror, taken = monotonic(), self.mirror, self._taken
         assert mirror.state
-        self._taken = taken = [task for task in self._taken if task.result is None]
         must_be_current = started - mirror.synced_at > FRESH_S and not (taken and taken[0].rounds)
         self._batch = Batch(mirror.state, taken, mirror.redis_time(), self._stock, must_be_current)
         self._scoring_took = monotonic() - started

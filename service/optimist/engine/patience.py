@@ -1,15 +1,10 @@
 """Times one lane's waiting for Redis."""
 
+import math
 from collections.abc import Callable
-from time import monotonic, thread_time
-from typing import NamedTuple
+from time import monotonic
 
-from optimist.engine.alarms import Alarms, Ring
-
-
-class _Moment(NamedTuple):
-    time: float
-    computed: float  # the seconds that this worker had spent computing
+from optimist.engine.alarms import Alarms, Moment
 
 
 class Patience:
@@ -19,31 +14,36 @@ class Patience:
     does not, so a heavy experiment is not taken for a slow Redis.
     """
 
-    def __init__(self, alarms: Alarms, deadline: float, on_stall: Ring, on_overdue: Callable[[float], None]) -> None:
+    def __init__(
+        self, alarms: Alarms, deadline: float, on_stall: Callable[[], None], on_overdue: Callable[[float], None]
+    ) -> None:
         """`on_overdue` is given the time up to which arrivals are overdue, again and again until `end_turn`."""
         self._alarms, self._on_stall, self._on_overdue = alarms, on_stall, on_overdue
         self._allowance = 0.9 * deadline  # the rest is for answering
-        self._turn: _Moment | None = None  # when the latest began, unless the lane has been idle since
-        self._since = _Moment(0.0, 0.0)  # no waiting before then counts
+        self._turn: Moment | None = None  # when the latest began, unless the lane has been idle since
+        self._since: Moment = 0.0, 0.0  # no waiting before then counts
+        self._stalls_at = math.inf
 
     def begin_turn(self, *, is_retry: bool) -> None:
-        now = _Moment(monotonic(), thread_time())
+        now = self._alarms.now()
         if not is_retry:
             self._since = self._turn or now
         self._turn = now
-        self._alarms.set(self._check, self._since.time + self._allowance - now.time)
+        self._alarms.set(self._check, self._since[0] + self._allowance)
 
     def begin_trip(self) -> None:
-        self._alarms.set(self._on_stall, self._allowance)
+        self._stalls_at = monotonic() + self._allowance
 
     def end_turn(self, *, is_last: bool) -> None:
-        self._alarms.cancel(self._on_stall)
         self._alarms.cancel(self._check)
         if is_last:
             self._turn = None
 
-    def _check(self) -> None:
-        self._alarms.set(self._check, 0)
-        arrival = monotonic() - self._allowance - (thread_time() - self._since.computed)
-        if arrival >= self._since.time:
+    def _check(self, as_of: float) -> None:
+        self._alarms.set(self._check, as_of)
+        since, computed = self._since
+        if as_of >= self._stalls_at:
+            self._stalls_at = math.inf
+            self._on_stall()
+        elif (arrival := as_of - self._allowance - (self._alarms.now()[1] - computed)) >= since:
             self._on_overdue(arrival)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
@@ -23,11 +23,11 @@ class Task:
     request: Any
     chooses: bool  # whether the request is to choose, or else to reward or expose
     deliver: Deliver
+    arrived: float  # on the monotonic clock
     result: Result | None = None
     held: bytes = b""  # the memo under its key, once that turned out to be of no use as it is
     found: Decision | None = None  # its answer, once all that remains is to expose a deferred decision
     rounds: int = 0  # the trips to Redis that did not settle it
-    arrived: float = field(default_factory=monotonic)
 
     def finish(self, result: Result) -> None:
         if self.result is None:  # it may have had a fallback
@@ -40,7 +40,7 @@ class Task:
 
 def together(requests: list[Any], chooses: bool, deliver: Callable[[list[Any]], object]) -> list[Task]:
     """Tasks whose results are delivered as one list, in order, once all are in."""
-    missing = len(requests)
+    missing, now = len(requests), monotonic()
     tasks: list[Task] = []
 
     def count(_: Result) -> None:
@@ -50,7 +50,7 @@ def together(requests: list[Any], chooses: bool, deliver: Callable[[list[Any]], 
             results, tasks = [task.result for task in tasks], []  # the tasks refer to this function
             deliver(results)
 
-    tasks = [Task(request, chooses, count) for request in requests]
+    tasks = [Task(request, chooses, count, now) for request in requests]
     if not tasks:
         deliver([])
     return tasks

@@ -229,4 +229,4 @@ class Evidence(Stored):
             # So would an error in the delays, in a cohort whose rewards are still coming in.
             settled = shares[:, None] > 0.95
             fitted = baseline(settled * shares[:, None] * counts, settled * timeline.sums, variances)
-            self._baseline = np.pad(fitted, (0, CAPACITY - len(fitted)), "edge")
+            self._baseline = np.append(fitted, np.full(CAPACITY - len(fitted), fitted[-1]))
