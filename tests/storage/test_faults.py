@@ -43,7 +43,7 @@ def test_an_experiment_that_redis_refuses_holds_up_no_others_housekeeping(own_re
         callers[-1].choose()
         wait_for_snapshot(own_redis, "sound")
         wait_for(lambda: service.http.get("/servingz").is_success)
-        refusal(callers[0].try_choose(), 503)
+        assert "refused" in refusal(callers[0].try_choose(), 503)
 
 
 def test_acknowledged_writes_survive_a_killed_redis_and_flushed_scripts(caller, own_redis):

@@ -34,8 +34,6 @@ from optimist.errors import (
 )
 from optimist.experiment.ask import awaits_shape, shaped_by
 from optimist.experiment.fallback import fallback
-from optimist.schema.answers import Decision
-from optimist.schema.requests import ChooseRequest
 from optimist.store.messages import Commit, Reply
 from optimist.store.store import Store
 from optimist.vitals import Vitals
@@ -207,23 +205,23 @@ class Lane:
             self._dismiss(math.inf)
 
     def _dismiss(self, arrival: float) -> None:
-        """Fall back for the choices that had arrived by then."""
-        self._fall_back([task for task in self._taken + self._queue if task.arrived <= arrival])
+        """Answer the choices that had arrived by then."""
+        overdue = [task for task in self._taken + self._queue if task.chooses and task.arrived <= arrival]
+        self._fall_back(overdue)
+        error = UnavailableError("Redis did not answer in time, and this replica has yet to load the experiment.")
+        for task in overdue:
+            task.finish(error)
         self._queue = [task for task in self._queue if task.result is None]
 
     def _fall_back(self, tasks: list[Task]) -> None:
+        model = self.mirror.last_known
         for task in tasks:
-            if task.chooses and task.result is None:
+            if model and task.chooses and task.result is None:
                 try:
-                    task.finish(task.found or self._fallback(task.request))
+                    task.finish(task.found or fallback(model, task.request, self.mirror.redis_time(), self._stock.rng))
                     self._shared.vitals.fallbacks.add()
                 except Exception as cause:
                     task.finish(self._reported(cause))
-
-    def _fallback(self, request: ChooseRequest) -> Decision:
-        if not (model := self.mirror.last_known):
-            raise UnavailableError("Redis did not answer in time, and this replica has yet to load the experiment.")
-        return fallback(model, request, self.mirror.redis_time(), self._stock.rng)
 
     def _reported(self, cause: Exception) -> OptimistError:
         if isinstance(cause, OptimistError):
