@@ -23,6 +23,11 @@ class Settings(BaseSettings):
     app_key: SecretStr = SecretStr("")
     read_key: SecretStr = SecretStr("")
 
+    @property
+    def data_place(self) -> str:
+        """Where the data is, in words that give no password away."""
+        return "the given Redis" if self.redis_url else str(self.data_dir.resolve())
+
 
 def listed_keys(setting: SecretStr) -> list[str]:
     return [key.strip() for key in setting.get_secret_value().split(",") if key.strip()]

@@ -64,8 +64,11 @@ class _Layout:
                 self.fields[found[0]] = field
                 self._unused += found[1:]
         others = [name for name in names if name not in self.fields and name not in self._unused]
-        self.features = [] if "context" in known else others
-        self._unused += others if "context" in known else []
+        self.features: list[str] = []
+        if "context" in known:
+            self._unused += others
+        else:
+            self.features = others
 
     def row(self, raw: Row, where: str) -> tuple[str, Row]:
         row = {field: raw[name] for name, field in self.fields.items()}

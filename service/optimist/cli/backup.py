@@ -107,7 +107,7 @@ def _with_store(
     settings = settings_from(redis_url=redis_url, data_dir=data_dir)
     with ExitStack() as stack:
         url = settings.redis_url.get_secret_value() if settings.redis_url else running_url(settings.data_dir)
-        place = "the given Redis" if settings.redis_url else str(settings.data_dir.resolve())
+        place = settings.data_place
         if not url:
             if not holds_data(settings.data_dir):
                 if must_exist:

@@ -28,7 +28,6 @@ def serve(
         for warning in warnings:
             err.print(f"Warning: {warning}", style="yellow")
         address = f"[{settings.host}]" if ":" in settings.host else settings.host
-        data = "the given Redis" if settings.redis_url else settings.data_dir.resolve()
-        err.print(f"Optimist is at http://{address}:{settings.port}, with its data in {data}.")
+        err.print(f"Optimist is at http://{address}:{settings.port}, with its data in {settings.data_place}.")
 
     server.serve(settings, announce)

@@ -49,10 +49,7 @@ class AsyncClient:
         if "context" in request:
             request["context"] = _without_nans(request["context"])
         if isinstance(actions := request.get("actions"), Sequence):
-            request["actions"] = [
-                {field: _without_nans(part) for field, part in each.items()} if isinstance(each, Mapping) else each
-                for each in actions
-            ]
+            request["actions"] = [_action_without_nans(action) for action in actions]
         if request.get("unit") is None and request.get("request_id") is None:
             request["request_id"] = secrets.token_hex(12)  # so that a retry is the same decision
         try:
@@ -124,6 +121,12 @@ def _without_nans(features: object) -> object:
     if not isinstance(features, Mapping):
         return features
     return {name: None if _is_nan(value) else value for name, value in features.items()}
+
+
+def _action_without_nans(action: object) -> object:
+    if not (isinstance(action, Mapping) and "features" in action):
+        return action
+    return {**action, "features": _without_nans(action["features"])}
 
 
 def _is_nan(value: object) -> bool:
