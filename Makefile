@@ -22,7 +22,7 @@ lint: .venv/dev
 
 # A wheel, and an install from the git URL, must each serve from outside the checkout.
 check-install: .venv/dev redis
-	$(BIN)/python -m loadtests.install_check
+	$(BIN)/python -m tests.harness.install_check
 
 check-deploy: .venv/dev redis
 	@deploy/require prometheus && deploy/require promtool prometheus
@@ -42,7 +42,7 @@ check-topologies: .venv/dev redis
 	$(BIN)/pytest -n 2 tests/storage tests/api --topology sentinel
 
 chaos: .venv/dev redis
-	$(BIN)/python -m loadtests.chaos $(ARGS)
+	$(BIN)/python -m loadtests.faults.chaos $(ARGS)
 
 up: .env
 	docker compose up --build --detach
@@ -53,9 +53,9 @@ up: .env
 
 bench: .venv/bench redis
 	@deploy/require wrk
-	$(BIN)/python -m loadtests.peers
-	$(BIN)/python -m loadtests.interfaces
-	$(BIN)/python -m loadtests.scale
+	$(BIN)/python -m loadtests.speed.peers
+	$(BIN)/python -m loadtests.speed.interfaces
+	$(BIN)/python -m loadtests.speed.scale
 
 lock: .venv/dev
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \

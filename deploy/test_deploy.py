@@ -14,8 +14,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from deploy.grafana import build
-from loadtests.caller import Caller
-from loadtests.servers import ROOT, Server, Service, free_port, fresh_redis, wait_for
+from tests.harness.caller import Caller
+from tests.harness.servers import ROOT, Server, Service, free_port, fresh_redis, wait_for
 
 DEPLOY = ROOT / "deploy"
 SECRETS = ["REDIS_PASSWORD", "OPTIMIST_ADMIN_KEY", "OPTIMIST_APP_KEY", "OPTIMIST_READ_KEY", "GRAFANA_PASSWORD"]

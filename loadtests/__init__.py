@@ -1,1 +1,1 @@
-"""Load tests and benchmarks. The test suite borrows `servers` from here."""
+"""The locust file, and benchmarks of speed, learning and faults. They start servers with `tests.harness`."""

@@ -8,9 +8,9 @@ from hypothesis import settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the service, and before numpy is imported
 
-from loadtests import topologies
-from loadtests.caller import Caller
-from loadtests.servers import RedisServer, Service
+from tests.harness import topologies
+from tests.harness.caller import Caller
+from tests.harness.servers import RedisServer, Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,8 +1,8 @@
 import httpx
 import pytest
 
-from loadtests.servers import Service
-from tests.helpers import refusal
+from tests.harness.helpers import refusal
+from tests.harness.servers import Service
 
 CHOICE = {"experiment": "guarded"}
 

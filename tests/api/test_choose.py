@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from loadtests.caller import Caller
-from loadtests.servers import Service
-from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal, shares, with_contexts
+from tests.harness.caller import Caller
+from tests.harness.helpers import TEXTBOOK_LINUCB, at_once, refusal, shares, with_contexts
+from tests.harness.servers import Service
 
 FIVE = list("abcde")
 

@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from loadtests.caller import Caller
-from loadtests.servers import Service
+from tests.harness.caller import Caller
+from tests.harness.servers import Service
 
 # Much that fits the schema is rightly refused, such as a default arm that is not among the arms.
 SETTINGS = """

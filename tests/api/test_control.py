@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import at_once, refusal, shares
+from tests.harness.helpers import at_once, refusal, shares
 
 
 @pytest.mark.parametrize("policy", ["ucb", "ucb1", "thompson", "linucb"])

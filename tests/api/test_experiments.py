@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.helpers import TEXTBOOK_LINUCB, at_once, refusal
+from tests.harness.helpers import TEXTBOOK_LINUCB, at_once, refusal
 
 
 def test_a_list_of_arms_is_a_whole_definition(experiment):

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.helpers import samples, total
+from tests.harness.helpers import samples, total
 
 
 def test_metrics_agree_with_the_api_on_every_replica(experiment, service, replica):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from loadtests.servers import wait_for
-from tests.helpers import refusal, shares, teach
+from tests.harness.helpers import refusal, shares, teach
+from tests.harness.servers import wait_for
 
 ARMS = list("abcd")
 

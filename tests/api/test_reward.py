@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from tests.helpers import at_once, refusal
+from tests.harness.helpers import at_once, refusal
 
 
 def test_silence_counts_as_zero(experiment):

@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from loadtests.servers import wait_for
 from optimist.store.keys import keys_of
-from tests.helpers import at_once, refusal
+from tests.harness.helpers import at_once, refusal
+from tests.harness.servers import wait_for
 
 ARMS = list("abcdef")
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from loadtests.caller import Caller
-from loadtests.servers import Service
+from tests.harness.caller import Caller
+from tests.harness.servers import Service
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>bold</b>'
 CHROMIUM = os.environ.get("CHROMIUM") or next(

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from estimators.bandits import gaussian, ips, snips
 
-from optimist.analysis.evaluation import evaluate
-from optimist.analysis.log import Log
 from optimist.errors import InputError
-from tests.helpers import command
+from optimist.offline.evaluation.evaluator import evaluate
+from optimist.offline.evaluation.log import Log
+from tests.harness.helpers import command
 
 # The rate of arms a and b for each kind of visitor. The logging policy mostly plays the worse one.
 RATES = np.array([[0.6, 0.2], [0.1, 0.4]])

@@ -4,12 +4,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from optimist.analysis.past import Results
-from optimist.analysis.rows import read_rows
 from optimist.errors import InputError
-from optimist.experiment.config import Config
-from optimist.experiment.definition import Definition
-from tests.helpers import TEXTBOOK_LINUCB, assert_fits, command, refusal, shares
+from optimist.experiments.config import Config
+from optimist.experiments.definition import Definition
+from optimist.offline.files.results import Results
+from optimist.offline.files.rows import read_rows
+from tests.harness.helpers import TEXTBOOK_LINUCB, assert_fits, command, refusal, shares
 
 TOTALS = "arm,decisions,rewards,reward_sum\na,12000,120,1500.5\nb,8000,400,9000.25\n"
 REVENUE = {"range": [0, None]}

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import command, refusal, with_contexts
+from tests.harness.helpers import command, refusal, with_contexts
 
 
 def log(experiment, **query):

@@ -1,14 +1,14 @@
-"""Small runs of `loadtests.validity`, and the report through the API."""
+"""Small runs of `loadtests.learning.validity`, and the report through the API."""
 
 import time
 
 import numpy as np
 import pytest
 
-from loadtests import validity
-from loadtests.servers import wait_for
-from optimist.analysis.problems import Rates
-from tests.helpers import shares, total
+from loadtests.learning import validity
+from optimist.offline.simulation.problems import Rates
+from tests.harness.helpers import shares, total
+from tests.harness.servers import wait_for
 
 
 @pytest.mark.parametrize(("holdout", "delay"), [(0, 0), (0.3, 0), (0, 1600)])

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from optimist.analysis.local import PLAIN, LocalExperiment
-from optimist.analysis.problems import Linear, Rates, request_with
-from optimist.analysis.simulation import Simulation, Traffic
-from optimist.experiment.config import Config
+from optimist.experiments.config import Config
+from optimist.offline.local import PLAIN, LocalExperiment
+from optimist.offline.simulation.problems import Linear, Rates, request_with
+from optimist.offline.simulation.simulator import Simulation, Traffic
 from optimist.policies import POLICIES
 from optimist.store import snapshot
 

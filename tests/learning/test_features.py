@@ -5,13 +5,13 @@ import time
 import numpy as np
 import pytest
 
-from loadtests.worlds import Shop
-from optimist.analysis.local import LocalExperiment
-from optimist.analysis.problems import Labelled, request_with
-from optimist.analysis.simulation import Simulation, Traffic
-from optimist.experiment.config import Config
+from loadtests.learning.worlds import Shop
+from optimist.experiments.config import Config
+from optimist.offline.local import LocalExperiment
+from optimist.offline.simulation.problems import Labelled, request_with
+from optimist.offline.simulation.simulator import Simulation, Traffic
 from optimist.store import snapshot
-from tests.helpers import refusal
+from tests.harness.helpers import refusal
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from mabwiser.mab import MAB, LearningPolicy
 
-from tests.helpers import TEXTBOOK_LINUCB, assert_arms_fit, assert_fits, ridge, with_contexts
+from tests.harness.helpers import TEXTBOOK_LINUCB, assert_arms_fit, assert_fits, ridge, with_contexts
 
 ARMS = ["a", "b", "c"]
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from optimist.analysis.labelled import read_labelled
 from optimist.errors import InputError
-from tests.helpers import command
+from optimist.offline.simulation.labelled import read_labelled
+from tests.harness.helpers import command
 
 CLEAN = "size,colour,member,label\n1200.5,red,true,yes\n0.25,blue,false,no\n,red,true,no\n"
 

@@ -1,10 +1,10 @@
-"""Small runs of the checks in `loadtests.theory`."""
+"""Small runs of the checks in `loadtests.learning.theory`."""
 
 import numpy as np
 import pytest
 
-from loadtests import theory
-from optimist.analysis.problems import Linear, Rates
+from loadtests.learning import theory
+from optimist.offline.simulation.problems import Linear, Rates
 
 
 @pytest.fixture(autouse=True)

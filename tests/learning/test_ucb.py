@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from loadtests.rivals import beta_thompson
-from loadtests.worlds import Drifting, fall, rise, swing, swing_down_first
-from optimist.analysis.problems import Rates
-from optimist.analysis.simulation import Simulation, Traffic
+from loadtests.learning.rivals import beta_thompson
+from loadtests.learning.worlds import Drifting, fall, rise, swing, swing_down_first
+from optimist.offline.simulation.problems import Rates
+from optimist.offline.simulation.simulator import Simulation, Traffic
 from optimist.stats.drift import baseline
 
 

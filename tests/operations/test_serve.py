@@ -5,9 +5,9 @@ import psutil
 import pytest
 from redis import Redis
 
-from loadtests.caller import Caller
-from loadtests.servers import ROOT, RedisServer, Service, free_port, wait_for
-from tests.helpers import command
+from tests.harness.caller import Caller
+from tests.harness.helpers import command
+from tests.harness.servers import ROOT, RedisServer, Service, free_port, wait_for
 
 
 def failed_start(*options, **environment):

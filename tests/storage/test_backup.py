@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from loadtests.caller import Caller
-from loadtests.ledger import Ledger
-from loadtests.servers import Service
-from tests.helpers import command
+from tests.harness.caller import Caller
+from tests.harness.helpers import command
+from tests.harness.ledger import Ledger
+from tests.harness.servers import Service
 
 SAMPLES = Path(__file__).with_name("samples")
 

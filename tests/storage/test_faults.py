@@ -2,11 +2,11 @@ import shutil
 
 import pytest
 
-from loadtests.caller import Caller
-from loadtests.proxy import LossyProxy
-from loadtests.servers import Service, wait_for
 from optimist.store.keys import keys_of
-from tests.helpers import at_once, frozen, refusal, wait_for_snapshot
+from tests.harness.caller import Caller
+from tests.harness.helpers import at_once, frozen, refusal, wait_for_snapshot
+from tests.harness.proxy import LossyProxy
+from tests.harness.servers import Service, wait_for
 
 
 @pytest.fixture

@@ -8,10 +8,19 @@ from contextlib import contextmanager
 
 import pytest
 
-from loadtests.caller import Caller
-from loadtests.proxy import LossyProxy
-from loadtests.servers import Service, wait_for
-from tests.helpers import TEXTBOOK_LINUCB, at_once, frozen, refusal, teach, total, wait_for_snapshot, with_contexts
+from tests.harness.caller import Caller
+from tests.harness.helpers import (
+    TEXTBOOK_LINUCB,
+    at_once,
+    frozen,
+    refusal,
+    teach,
+    total,
+    wait_for_snapshot,
+    with_contexts,
+)
+from tests.harness.proxy import LossyProxy
+from tests.harness.servers import Service, wait_for
 
 SLACK_S = 0.5  # for a busy machine. Without a fallback the wait would be 3 s
 

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from loadtests.caller import Caller
-from loadtests.proxy import LossyProxy
-from loadtests.servers import Service
+from tests.harness.caller import Caller
+from tests.harness.proxy import LossyProxy
+from tests.harness.servers import Service
 
 ARMS = list("abcd")
 replicas, arms = st.integers(0, 1), st.sampled_from(ARMS)

@@ -4,11 +4,10 @@ import time
 import numpy as np
 import pytest
 
-from loadtests.caller import Caller
-from loadtests.memory import freed_by_deleting
-from loadtests.servers import Service, wait_for
+from loadtests.speed.memory import freed_by_deleting
 from optimist.store.keys import keys_of
-from tests.helpers import (
+from tests.harness.caller import Caller
+from tests.harness.helpers import (
     TEXTBOOK_LINUCB,
     assert_arms_fit,
     at_once,
@@ -18,6 +17,7 @@ from tests.helpers import (
     wait_for_snapshot,
     with_contexts,
 )
+from tests.harness.servers import Service, wait_for
 
 
 def held_bytes(redis, name):

@@ -3,13 +3,14 @@ import subprocess
 
 import pytest
 
-from loadtests import chaos, topologies
-from loadtests.caller import Caller
-from loadtests.ledger import Ledger
-from loadtests.servers import RedisServer, Service, free_port
+from loadtests.faults import chaos
 from optimist.errors import UnavailableError
-from optimist.store.link.link import Link
-from tests.helpers import command, frozen, refusal
+from optimist.store.connection.router import Link
+from tests.harness import topologies
+from tests.harness.caller import Caller
+from tests.harness.helpers import command, frozen, refusal
+from tests.harness.ledger import Ledger
+from tests.harness.servers import RedisServer, Service, free_port
 
 
 def test_a_short_chaos_run_loses_nothing_and_counts_nothing_twice(capsys):

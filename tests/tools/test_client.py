@@ -13,10 +13,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from loadtests.caller import Caller
-from loadtests.servers import ROOT, Service, free_port
 from optimist.client import AsyncClient, Client, ClientError
-from tests.helpers import at_once, command
+from tests.harness.caller import Caller
+from tests.harness.helpers import at_once, command
+from tests.harness.servers import ROOT, Service, free_port
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from loadtests.servers import free_port
-from tests.helpers import command
+from tests.harness.helpers import command
+from tests.harness.servers import free_port
 
 
 @pytest.fixture

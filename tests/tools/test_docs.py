@@ -5,9 +5,9 @@ import re
 import subprocess
 import sys
 
-from loadtests.caller import Caller
-from loadtests.servers import ROOT, Service
-from tests.helpers import command
+from tests.harness.caller import Caller
+from tests.harness.helpers import command
+from tests.harness.servers import ROOT, Service
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 

@@ -12,16 +12,17 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from optimist.api import console, evidence, experiments, failures, hot, monitoring
+from optimist.api import failures
 from optimist.api.access import Access
 from optimist.api.documentation import DESCRIPTION, KEYS
-from optimist.api.front import Front
+from optimist.api.middleware import Front
+from optimist.api.routes import console, decisions, evidence, experiments, monitoring
 from optimist.engine.engine import Engine
-from optimist.engine.housekeeping import Housekeeper
+from optimist.management.housekeeping import Housekeeper
+from optimist.metrics import Vitals
 from optimist.settings import Settings, listed_keys
-from optimist.store.link.link import Link
+from optimist.store.connection.router import Link
 from optimist.store.store import Store
-from optimist.vitals import Vitals
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class Worker:
         )
         keys = KEYS if listed_keys(self.settings.admin_key) else []
         app.state.runtime = self.runtime
-        app.include_router(hot.documented(), dependencies=keys)
+        app.include_router(decisions.documented(), dependencies=keys)
         app.include_router(experiments.router, dependencies=keys)
-        app.include_router(experiments.units, dependencies=keys)
+        app.include_router(experiments.unit_router, dependencies=keys)
         app.include_router(evidence.router, dependencies=keys)
         app.include_router(console.router)
         app.include_router(monitoring.guarded, dependencies=keys)

@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from optimist.api.front import extra_headers
+from optimist.api.middleware import extra_headers
 from optimist.errors import InternalError, InvalidRequestError, MethodNotAllowedError, NotFoundError, OptimistError
 from optimist.schema.validation import invalid
 

@@ -17,11 +17,11 @@ from uvicorn.supervisors import Multiprocess
 
 from optimist.api.access import check_exposure
 from optimist.api.app import Worker
-from optimist.api.shortcut import ShortcutProtocol
+from optimist.api.fastpath.protocol import ShortcutProtocol
 from optimist.errors import StartupError
 from optimist.settings import Settings
-from optimist.store.fitness import check_redis
-from optimist.store.private import private_redis
+from optimist.store.checks import check_redis
+from optimist.store.connection.private import private_redis
 
 
 def serve(settings: Settings, announce: Callable[[list[str]], object]) -> None:

@@ -96,8 +96,8 @@ def _with_store(
     run: Callable[["Store", str], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
 ) -> None:
     """`run` is also given words for where the store is."""
-    from optimist.store.link.link import Link
-    from optimist.store.private import holds_data, private_redis, running_url
+    from optimist.store.connection.private import holds_data, private_redis, running_url
+    from optimist.store.connection.router import Link
     from optimist.store.store import Store
 
     async def connected(url: str, place: str) -> None:

@@ -12,7 +12,7 @@ from optimist.cli.options import POLICY_HELP, AsJson, parse_policies
 from optimist.cli.output import err, number, out, print_json, printable, progress, table
 
 if TYPE_CHECKING:
-    from optimist.analysis.evaluation import Evaluation
+    from optimist.offline.evaluation.evaluator import Evaluation
 
 USUAL_ARMS = 20
 
@@ -26,8 +26,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Estimate what other policies would have earned on a log."""
-    from optimist.analysis import evaluation
-    from optimist.analysis.log import Log
+    from optimist.offline.evaluation import evaluator
+    from optimist.offline.evaluation.log import Log
 
     with progress("Checking", 1) as advance:
         rows = Log(log, missing, advance)
@@ -36,7 +36,7 @@ def evaluate(
     arms = arm or ([] if policy else rows.arms[:USUAL_ARMS])
     targets: dict[str, Any] = {f"always {each}": each for each in arms} | parse_policies(policy or [])
     with progress("Evaluating", 1) as advance:
-        found = evaluation.evaluate(rows, targets, seed, advance)
+        found = evaluator.evaluate(rows, targets, seed, advance)
 
     refused = {name: result for name, result in found.policies.items() if isinstance(result, str)}
     if as_json:

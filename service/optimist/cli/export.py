@@ -24,7 +24,7 @@ def export(
     url: Url = LOCAL,
 ) -> None:
     """Save the retained decisions with their rewards. If it is interrupted, run it again and it resumes."""
-    from optimist.analysis.export import holds_other_data, write_rows
+    from optimist.offline.files.export import holds_other_data, write_rows
 
     if file.suffix.lower() not in (".csv", ".parquet", ".jsonl"):
         raise InputError(f"{file}: the name must end in .csv, .parquet or .jsonl.")

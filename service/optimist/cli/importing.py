@@ -13,7 +13,7 @@ from optimist.cli.remote import LOCAL, Experiment, Remote, ServiceError, Url, co
 from optimist.errors import InputError
 
 if TYPE_CHECKING:
-    from optimist.analysis.past import Results
+    from optimist.offline.files.results import Results
 
 
 def import_results(
@@ -24,8 +24,8 @@ def import_results(
     as_json: AsJson = False,
 ) -> None:
     """Warm-start an experiment from past results. A bad file changes nothing, and the same data counts once."""
-    from optimist.analysis.past import Results
-    from optimist.experiment.definition import Definition
+    from optimist.experiments.definition import Definition
+    from optimist.offline.files.results import Results
 
     remote = Remote(url)
     summary = remote.call("GET", path_of(experiment))

@@ -12,8 +12,8 @@ from optimist.cli.output import number, out, print_json, progress, table
 from optimist.errors import InputError
 
 if TYPE_CHECKING:
-    from optimist.analysis.comparison import Curves
-    from optimist.analysis.problems import Problem
+    from optimist.offline.simulation.comparison import Curves
+    from optimist.offline.simulation.problems import Problem
 
 PROBLEM = "The problem: give --rates, --linear or --csv"
 
@@ -39,10 +39,10 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Compare policies offline, with the code that the service runs."""
-    from optimist.analysis.comparison import compare
-    from optimist.analysis.labelled import read_labelled
-    from optimist.analysis.problems import Linear, Rates
-    from optimist.analysis.simulation import Simulation, Traffic
+    from optimist.offline.simulation.comparison import compare
+    from optimist.offline.simulation.labelled import read_labelled
+    from optimist.offline.simulation.problems import Linear, Rates
+    from optimist.offline.simulation.simulator import Simulation, Traffic
     from optimist.policies import POLICIES
 
     if [rates, linear, csv].count(None) != 2:
@@ -68,7 +68,7 @@ def simulate(
         curves = compare(problem, settings, Traffic(decisions, delay, batch), seeds, advance)
     _show(curves, as_json)
     if plot:
-        from optimist.analysis.plot import plot_regret
+        from optimist.offline.simulation.plot import plot_regret
 
         plot_regret(curves, plot)
 

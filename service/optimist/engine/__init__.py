@@ -1,1 +1,1 @@
-"""Joins experiments to the store: batching, folding, snapshots and clean-up."""
+"""Queues each experiment's requests, and commits them to Redis in groups."""

@@ -2,13 +2,13 @@
 
 import time
 
-from optimist.engine.choosing import Choosing
-from optimist.engine.rewarding import Rewarding
-from optimist.engine.stock import Stock
-from optimist.engine.task import Task
+from optimist.engine.choose import Choosing
+from optimist.engine.prefetch import Stock
+from optimist.engine.reward import Rewarding
+from optimist.engine.tasks import Task
 from optimist.errors import UnavailableError
+from optimist.store.connection.router import PATIENCE_S
 from optimist.store.frames import MICROSECONDS
-from optimist.store.link.link import PATIENCE_S
 from optimist.store.messages import Commit, Reply
 from optimist.store.state import State
 

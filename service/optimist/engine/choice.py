@@ -7,13 +7,13 @@ beside it has nothing to add.
 
 from dataclasses import replace
 
-from optimist.engine.task import Task
-from optimist.experiment.explanation import Explanation
-from optimist.experiment.menu import Ask, Menu
+from optimist.decisions.explanation import Explanation
+from optimist.engine.tasks import Task
+from optimist.models.actions import Ask, Menu
 from optimist.schema.answers import Decision
+from optimist.store.assignment import Memo, Served
 from optimist.store.frames import MICROSECONDS, deferred
 from optimist.store.ids import Signer
-from optimist.store.memo import Memo, Served
 from optimist.store.messages import Claim
 from optimist.store.state import State
 

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from optimist.engine.alarms import Alarms
-from optimist.engine.dispatcher import Dispatcher
-from optimist.engine.lane import Lane, Shared
-from optimist.engine.task import Deliver, Task, together
+from optimist.engine.group_commit import Dispatcher
+from optimist.engine.queue import Lane, Shared
+from optimist.engine.tasks import Deliver, Task, together
+from optimist.engine.timers import Alarms
 from optimist.errors import UnavailableError, UnknownDecisionError
+from optimist.metrics import Vitals
 from optimist.schema.requests import ChooseRequest, ExposeRequest
 from optimist.store.ids import experiment_of
 from optimist.store.state import State
 from optimist.store.store import Store
-from optimist.vitals import Vitals
 
 
 class Engine:

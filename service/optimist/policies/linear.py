@@ -8,7 +8,7 @@ from optimist.arrays import Floats
 from optimist.policies.base import Choices, Query
 from optimist.policies.selection import draw
 from optimist.stats.evidence import Evidence
-from optimist.stats.linear import Linear
+from optimist.stats.regression import Linear
 
 # Requests share one Σ⁻¹ until the choices among them would have multiplied some det Σ by about 1 + this.
 # That is the "rarely switching" rule of Abbasi-Yadkori, Pál and Szepesvári (2011).

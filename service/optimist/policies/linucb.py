@@ -11,7 +11,7 @@ from optimist.policies.base import Choices, Policy, Query
 from optimist.policies.linear import score
 from optimist.policies.selection import best_of
 from optimist.stats.evidence import Evidence
-from optimist.stats.linear import Linear
+from optimist.stats.regression import Linear
 
 # The calibrated bonus, in posterior standard deviations: more where rewards are rare, and less where failures are.
 WIDTH, LEAN = 1.2, 0.3

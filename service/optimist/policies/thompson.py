@@ -9,7 +9,7 @@ from optimist.policies.base import Choices, Policy, Query
 from optimist.policies.linear import score
 from optimist.policies.selection import best_of, drawn_choices
 from optimist.stats.evidence import Evidence
-from optimist.stats.linear import Linear
+from optimist.stats.regression import Linear
 
 # Many posterior samples are drawn, and an arm is played with the share of them that it wins. That is the same as
 # playing the winner of one, and the probability that is logged is then exact, where an integral would not be.

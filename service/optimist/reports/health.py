@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from optimist.experiment.model import Model
+from optimist.models.model import Model
 
 Code = Literal["no_rewards", "rewards_stopped", "rewards_late", "rewards_ignored"]
 CODES: tuple[Code, ...] = get_args(Code)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from optimist.arrays import Floats
-from optimist.experiment.model import Model
+from optimist.models.model import Model
 from optimist.reports import wording
 from optimist.reports.health import Finding, findings
 from optimist.reports.sequences import Intervals, Outcomes, differences, means

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from optimist.experiment.model import Model
-from optimist.experiment.regret import shortfalls
+from optimist.models.model import Model
+from optimist.reports.regret import shortfalls
 from optimist.stats.history import Kind
 
 POINTS, LEAST_DECISIONS = 50, 40

@@ -1,6 +1,6 @@
 """A report's findings in plain words."""
 
-from optimist.experiment.model import Model
+from optimist.models.model import Model
 
 _HOLDOUT = 'A holdout, such as "holdout": 0.2,'
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from optimist.arrays import Floats, Ints
-from optimist.stats.linear import Linear
-from optimist.stats.sizes import Spread
+from optimist.stats.regression import Linear
+from optimist.stats.scale import Spread
 from optimist.stored import Stored
 
 # Before any evidence, features are expected to explain this much, next to the noise, at a rate of one half.

@@ -12,8 +12,8 @@ from optimist.stats.delays import Delays
 from optimist.stats.drift import baseline
 from optimist.stats.events import Rewards
 from optimist.stats.forgetting import Forgetting
-from optimist.stats.linear import Linear
-from optimist.stats.sizes import Sizes, Spread
+from optimist.stats.regression import Linear
+from optimist.stats.scale import Sizes, Spread
 from optimist.stats.timeline import CAPACITY, Timeline
 from optimist.stored import Stored
 

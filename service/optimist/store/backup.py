@@ -16,8 +16,8 @@ import msgpack
 
 from optimist.errors import InputError, UnknownExperimentError
 from optimist.store import snapshot
+from optimist.store.connection.node import Node
 from optimist.store.keys import Keys, keys_of
-from optimist.store.link.node import Node
 from optimist.store.messages import unpack
 from optimist.store.scripts import run_script
 from optimist.store.store import SNAPSHOT_PATIENCE_S, Store

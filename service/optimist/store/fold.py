@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optimist.experiment.model import Model
+from optimist.models.model import Model
 from optimist.stats.events import Rewards
 from optimist.store import frames
 

@@ -19,8 +19,8 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from optimist.experiment.definition import Definition
-from optimist.experiment.picks import Picks
+from optimist.decisions.batch import Picks
+from optimist.experiments.definition import Definition
 from optimist.stats.events import DEFERRED, Decisions, Past
 
 MICROSECONDS = 1_000_000

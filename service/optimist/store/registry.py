@@ -6,7 +6,7 @@ and may briefly hold a name that does not exist.
 
 import secrets
 
-from optimist.store.link.link import Link
+from optimist.store.connection.router import Link
 
 KEY = b"optimist:experiments"
 

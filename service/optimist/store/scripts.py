@@ -10,9 +10,9 @@ from typing import Any
 from redis import exceptions
 
 from optimist.errors import UnknownExperimentError
+from optimist.store.connection.node import Command, Node
+from optimist.store.connection.router import PATIENCE_S, Link
 from optimist.store.keys import keys_of
-from optimist.store.link.link import PATIENCE_S, Link
-from optimist.store.link.node import Command, Node
 from optimist.store.snapshot import FORMAT, damaged, too_new
 
 # These change what callers are told has happened, so they wait for a replica.

@@ -13,8 +13,8 @@ from itertools import chain, count, takewhile
 import numpy as np
 
 from optimist.errors import UnreadableError
-from optimist.experiment.definition import Definition
-from optimist.experiment.model import Model
+from optimist.experiments.definition import Definition
+from optimist.models.model import Model
 
 FORMAT = 1
 PIECE_BYTES = 2**19

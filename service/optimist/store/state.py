@@ -3,7 +3,7 @@
 import logging
 
 from optimist.errors import UnreadableError
-from optimist.experiment.model import Model
+from optimist.models.model import Model
 from optimist.store import frames
 from optimist.store.fold import fold
 from optimist.store.ids import Signer

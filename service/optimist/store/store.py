@@ -10,13 +10,13 @@ from typing import Any
 import msgpack
 
 from optimist.errors import OptimistError, RedisRefusedError, UnknownExperimentError, UnreadableError
-from optimist.experiment.definition import Definition
-from optimist.experiment.model import Model
+from optimist.experiments.definition import Definition
+from optimist.models.model import Model
 from optimist.stats.events import Past
 from optimist.store import frames, snapshot
+from optimist.store.connection.router import PATIENCE_S, Link
 from optimist.store.ids import Signer
 from optimist.store.keys import draft_key, keys_of
-from optimist.store.link.link import PATIENCE_S, Link
 from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, pack_commits, parse_replies, unpack
 from optimist.store.registry import Registry
 from optimist.store.scripts import run_script

@@ -1,0 +1,1 @@
+"""Long runs in which servers are killed and replies are lost."""

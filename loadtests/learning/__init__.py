@@ -1,0 +1,1 @@
+"""Benchmarks of regret, and of how often reports are right."""

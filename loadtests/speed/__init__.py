@@ -1,0 +1,1 @@
+"""Benchmarks of throughput, latency and memory."""

@@ -1,0 +1,1 @@
+"""Serves the decision routes without FastAPI and, where it can, without ASGI."""

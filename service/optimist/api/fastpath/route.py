@@ -1,0 +1,39 @@
+"""A route that is served without FastAPI, whose machinery costs more than a whole decision."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from optimist.api.documentation import failures
+from optimist.engine.engine import Engine
+from optimist.engine.tasks import Deliver
+from optimist.errors import OptimistError
+from optimist.schema.validation import adapter
+
+# Takes a request, and in time delivers an answer or an `OptimistError`.
+Handler = Callable[[Engine, Any, Deliver], None]
+
+
+@dataclass(frozen=True)
+class HotRoute:
+    name: str
+    summary: str
+    request: Any
+    answer: Any
+    handler: Handler
+    statuses: tuple[int, ...] = ()
+
+    @cached_property
+    def parse(self) -> Callable[[bytes], Any]:
+        return adapter(self.request).validator.validate_json
+
+    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
+        self.handler(engine, self.parse(body), deliver)
+
+    def present(self, path: str, result: Any) -> tuple[int, object]:
+        """The status and the JSON for a result."""
+        return (result.status, result.body()) if isinstance(result, OptimistError) else (200, result)
+
+    def responses(self) -> dict[int | str, dict[str, Any]]:
+        return failures(413, *self.statuses)

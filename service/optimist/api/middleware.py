@@ -1,0 +1,151 @@
+"""Every request comes here first, to be admitted, timed and counted. The hot routes are served here too."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import orjson
+from fastapi import FastAPI
+from pydantic import ValidationError
+from starlette.types import Message, Receive, Scope, Send
+
+from optimist import limits
+from optimist.api.access import Access, Headers, Need
+from optimist.api.fastpath.route import HotRoute
+from optimist.api.routes.decisions import find_route
+from optimist.engine.engine import Engine
+from optimist.errors import InternalError, InvalidRequestError, OptimistError, TooLargeError
+from optimist.metrics import Vitals
+from optimist.schema.validation import invalid
+
+logger = logging.getLogger(__name__)
+
+Response = tuple[int, bytes]  # a status and JSON
+Call = tuple[HotRoute, str, float, Callable[[Response], None]]  # with its path, its arrival, and where to respond
+
+_OPEN_PATHS = {"/", "/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
+_JSON = (b"content-type", b"application/json")
+_EXTRA_HEADERS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    429: [(b"retry-after", b"1")],
+    503: [(b"retry-after", b"1")],
+}
+
+
+class Front:
+    engine: Engine  # set once the event loop runs
+
+    def __init__(self, rest: FastAPI, access: Access, vitals: Vitals) -> None:
+        self._rest, self._access, self._vitals = rest, access, vitals
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._rest(scope, receive, send)
+            return
+        arrived = perf_counter()
+        route = find_route(scope["path"]) if scope["method"] == "POST" else None
+        if not route:
+            await self._pass_on(scope, receive, send)
+            self._vitals.latency["other"].observe(perf_counter() - arrived)
+            return
+        responses: asyncio.Queue[Response] = asyncio.Queue()
+        call = route, scope["path"], arrived, responses.put_nowait
+        try:
+            self.begin(call, await self._admit(scope, receive, Need.APP))
+        except OptimistError as error:
+            self._finish(call, error)
+        await _respond(send, await responses.get())
+
+    def admits(self, headers: Headers) -> bool:
+        """Whether a request with these headers may use the hot routes."""
+        try:
+            self._access.check(headers, Need.APP)
+        except OptimistError:
+            return False
+        return True
+
+    def begin(self, call: Call, body: bytes) -> None:
+        """Start on an admitted request. Whatever comes of it is sent as a response, and never raised."""
+        route, path, _, _ = call
+        try:
+            route.start(self.engine, path, body, partial(self._finish, call))
+        except ValidationError as error:
+            self._finish(call, invalid(error.errors(include_url=False, include_input=False)))
+        except OptimistError as error:
+            self._finish(call, error)
+        except Exception:
+            logger.exception("A request to %s failed.", route.name)
+            self._finish(call, InternalError())
+
+    def _finish(self, call: Call, result: Any) -> None:
+        route, path, arrived, send = call
+        try:
+            status, content = route.present(path, result)
+            body = orjson.dumps(content)
+        except Exception:
+            logger.exception("A request to %s failed.", route.name)
+            status, content = route.present(path, InternalError())
+            body = orjson.dumps(content)
+        if status != 200:
+            self._count(route.name, status)
+        self._vitals.latency[route.name].observe(perf_counter() - arrived)
+        send((status, body))
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._count("other", message["status"])
+            await send(message)
+
+        try:
+            unread: list[Message] = [{"type": "http.request", "body": await self._admit(scope, receive, _need(scope))}]
+        except OptimistError as error:
+            await _respond(counted, (error.status, orjson.dumps(error.body())))
+            return
+        # Every body is JSON, whatever `curl -d` calls it.
+        scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
+        await self._rest(scope, replay, counted)
+
+    async def _admit(self, scope: Scope, receive: Receive, need: Need) -> bytes:
+        """Check the caller before reading anything, and then read the body."""
+        self._access.check(scope["headers"], need)
+        declared = int(dict(scope["headers"]).get(b"content-length", 0))
+        body = bytearray()
+        while max(declared, len(body)) <= limits.BODY_BYTES:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise InvalidRequestError("body: the connection closed before it was complete.")
+            body += message["body"]
+            if not message["more_body"] and len(body) <= limits.BODY_BYTES:
+                return bytes(body)
+        raise TooLargeError(f"body: it is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
+
+    def _count(self, route: str, status: int) -> None:
+        if counter := self._vitals.errors.get((route, status)):
+            counter.add()
+
+
+def extra_headers(status: int) -> list[tuple[bytes, bytes]]:
+    return _EXTRA_HEADERS.get(status, [])
+
+
+def headers_for(status: int, body: bytes) -> list[tuple[bytes, bytes]]:
+    return [_JSON, (b"content-length", b"%d" % len(body)), *extra_headers(status)]
+
+
+def _need(scope: Scope) -> Need:
+    if scope["method"] not in ("GET", "HEAD"):
+        return Need.ADMIN
+    return Need.NOTHING if scope["path"] in _OPEN_PATHS or scope["path"].startswith("/console/") else Need.READ
+
+
+async def _respond(send: Send, response: Response) -> None:
+    status, body = response
+    await send({"type": "http.response.start", "status": status, "headers": headers_for(status, body)})
+    await send({"type": "http.response.body", "body": body})

@@ -1,0 +1,88 @@
+"""The routes in the path of every page view. `front.py` serves them, and FastAPI documents them."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from optimist.api.fastpath.route import Handler, HotRoute
+from optimist.api.routes import ofrep
+from optimist.engine.engine import Engine
+from optimist.engine.tasks import Deliver
+from optimist.errors import InvalidRequestError, OptimistError
+from optimist.schema.answers import Decision, Outcome, Results
+from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest, Unusable
+from optimist.schema.validation import parsed
+
+
+def _batched(handle_all: Handler, item: Any) -> Handler:
+    def handle(engine: Engine, batch: Any, deliver: Deliver) -> None:
+        requests = batch.requests
+        valid = [request for request in requests if type(request) is not Unusable]
+
+        def answer(results: list[Any]) -> None:
+            if len(valid) < len(requests):
+                rest = iter(results)
+                results = [
+                    _why_invalid(item, each.content) if type(each) is Unusable else next(rest) for each in requests
+                ]
+            deliver({"results": [result if type(result) is dict else result.body() for result in results]})
+
+        handle_all(engine, valid, answer)
+
+    return handle
+
+
+def _why_invalid(model: Any, request: Any) -> OptimistError:
+    try:
+        parsed(model, request)
+    except OptimistError as error:
+        return error
+    return InvalidRequestError("body: a key appears twice in this request.")
+
+
+def _with_batch(route: HotRoute, handle_all: Handler) -> dict[str, HotRoute]:
+    batch = HotRoute(
+        f"{route.name}_batch",
+        f"{route.summary}, many at once",
+        BatchRequest[route.request],  # type: ignore[name-defined]
+        Results[route.answer],  # type: ignore[name-defined]
+        _batched(handle_all, route.request),
+    )
+    return {f"/{route.name}": route, f"/{route.name}/batch": batch}
+
+
+_CHOOSE = HotRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))
+_REWARD = HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.reward, (404, 410, 429))
+_EXPOSE = HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.reward, (404, 410, 429))
+
+ROUTES = {
+    **_with_batch(_CHOOSE, Engine.choose_all),
+    **_with_batch(_REWARD, Engine.reward_all),
+    **_with_batch(_EXPOSE, Engine.reward_all),
+    ofrep.PATH: ofrep.BULK,
+}
+
+
+def find_route(path: str) -> HotRoute | None:
+    return ROUTES.get(path) or (ofrep.SINGLE if path.startswith(ofrep.PREFIX) else None)
+
+
+def documented() -> APIRouter:
+    router = APIRouter(tags=["Decisions"])
+    for path, route in (ROUTES | {ofrep.PREFIX + "{key}": ofrep.SINGLE}).items():
+
+        def endpoint(body: Any) -> None:
+            raise AssertionError("the front serves this route")
+
+        endpoint.__annotations__["body"] = route.request
+        router.add_api_route(
+            path,
+            endpoint,
+            methods=["POST"],
+            name=route.name,
+            summary=route.summary,
+            response_model=route.answer,
+            responses=route.responses(),
+            openapi_extra={"parameters": [ofrep.KEY_PARAMETER]} if route is ofrep.SINGLE else None,
+        )
+    return router

@@ -1,0 +1,68 @@
+"""Routes for what an experiment has shown, and for the data behind it."""
+
+import sys
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+
+from optimist import limits
+from optimist.api.dependencies import NameInPath, TheEngine
+from optimist.api.documentation import failures
+from optimist.decisions.imported import Import
+from optimist.management import imports
+from optimist.management.log_reader import Entry, read_log
+from optimist.reports.report import Report, report_on
+from optimist.reports.trend import Trend
+from optimist.schema.answers import Outcome
+
+router = APIRouter(prefix="/experiments/{name}", tags=["Evidence"], responses=failures(404))
+
+
+class JsonLines(StreamingResponse):
+    media_type = "application/x-ndjson"
+
+
+@router.get("/report")
+async def get_report(name: NameInPath, engine: TheEngine) -> Report:
+    """Intervals, a winner and the lift, over the experiment's whole life. Look as often as you like."""
+    outcomes = (await engine.store.usage(name)).outcomes
+    return report_on((await engine.current(name)).model, engine.now(name), outcomes)
+
+
+@router.get("/trend")
+async def get_trend(name: NameInPath, engine: TheEngine) -> Trend:
+    return Trend.of((await engine.current(name)).model)
+
+
+@router.get("/log", responses={200: {"content": {JsonLines.media_type: {}}}, **failures(410)})
+async def get_log(
+    name: NameInPath,
+    engine: TheEngine,
+    after: Annotated[
+        str | None, Query(max_length=limits.TEXT_LENGTH, description="Resume after this `decision_id`.")
+    ] = None,
+    limit: Annotated[int | None, Query(ge=1, description="Stop after this many lines.")] = None,
+) -> JsonLines:
+    """The retained decisions with their rewards so far, oldest first, as JSON Lines.
+
+    Each has `decision_id`, `time`, `context`, `arm`, `probability`, `reward`, `rewarded`, `open`, `reason`
+    and `restricted`.
+    """
+    pages = read_log(engine, name, after)
+    return JsonLines(_lines(await anext(pages), pages, limit or sys.maxsize))  # so that an error has its status
+
+
+async def _lines(page: list[Entry] | None, rest: AsyncIterator[list[Entry]], limit: int) -> AsyncIterator[bytes]:
+    while page is not None:
+        yield b"".join([orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE) for entry in page[:limit]])
+        limit -= len(page)
+        page = await anext(rest, None) if limit > 0 else None
+
+
+@router.post("/import", responses=failures(409, 413))
+async def import_results(name: NameInPath, request: Import, engine: TheEngine) -> Outcome:
+    """Warm-starts the policy with past results. `optimist import` reads them from a CSV."""
+    return await imports.import_results(engine, name, request)

@@ -1,0 +1,108 @@
+"""Routes that manage experiments."""
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from optimist.api.dependencies import NameInPath, TheEngine, Version
+from optimist.api.documentation import failures
+from optimist.errors import UnknownExperimentError, UnreadableError
+from optimist.experiments.change import Change
+from optimist.experiments.config import Config
+from optimist.management import admin, units
+from optimist.reports.regressions import LinearStatistics
+from optimist.reports.summary import Summary
+
+router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures())
+unit_router = APIRouter(tags=["Units"], responses=failures(404))
+
+
+class Erased(BaseModel):
+    experiments: list[str] = Field(description="Those that knew the unit.")
+
+
+class Listing(BaseModel):
+    experiments: list[Summary] = []
+    unreadable: dict[str, str] = Field(default={}, description="What is wrong with each that cannot be shown.")
+
+
+@router.get("")
+async def list_experiments(engine: TheEngine) -> Listing:
+    listing = Listing()
+    for name in await engine.store.registry.names():
+        try:
+            listing.experiments.append(Summary.of(name, (await engine.current(name)).model))
+        except UnknownExperimentError:
+            continue
+        except UnreadableError as error:
+            listing.unreadable[name] = str(error)
+    return listing
+
+
+@router.put("/{name}", responses={201: {"model": Summary, "description": "Created."}, **failures(404, 409, 412, 413)})
+async def put_experiment(
+    name: NameInPath, config: Config, version: Version, engine: TheEngine, response: Response
+) -> Summary:
+    """Creates or updates an experiment, and is safe to repeat on every deploy.
+
+    It never resets statistics, and leaves a pause or a pin alone unless it names that field.
+    """
+    _, created = await admin.put(engine, name, config, version, dry_run=False)
+    if created:
+        response.status_code = 201
+    return await get_experiment(name, engine, response)
+
+
+@router.post("/{name}/preview", responses=failures(409, 412, 413))
+async def preview_experiment(name: NameInPath, config: Config, version: Version, engine: TheEngine) -> Config:
+    """What a `PUT` of this would store, or the error that it would get. Nothing changes."""
+    stored, _ = await admin.put(engine, name, config, version, dry_run=True)
+    return stored
+
+
+@router.patch("/{name}", responses=failures(404, 409, 412, 413))
+async def change_experiment(
+    name: NameInPath, change: Change, version: Version, engine: TheEngine, response: Response
+) -> Summary:
+    """Adds, drops, restores, pauses, resumes or pins arms."""
+    await admin.edit(engine, name, change.applied_to, version)
+    return await get_experiment(name, engine, response)
+
+
+@router.post("/{name}/reset", responses=failures(404, 412))
+async def reset_experiment(name: NameInPath, version: Version, engine: TheEngine, response: Response) -> Summary:
+    """Keeps the configuration, and discards the statistics, the log and the units. Old decision ids become void."""
+    await admin.reset(engine, name, version)
+    return await get_experiment(name, engine, response)
+
+
+@router.get("/{name}", responses=failures(404))
+async def get_experiment(name: NameInPath, engine: TheEngine, response: Response) -> Summary:
+    """Reflects every write that any replica has acknowledged."""
+    summary = Summary.of(name, (await engine.current(name)).model)
+    response.headers["etag"] = f'"{summary.version}"'
+    response.headers["cache-control"] = "no-store"
+    return summary
+
+
+@router.delete("/{name}", status_code=204, responses=failures(404))
+async def delete_experiment(name: NameInPath, engine: TheEngine) -> None:
+    """Removes every key of the experiment. Its decision ids become void."""
+    await admin.delete(engine, name)
+
+
+@router.get("/{name}/model", response_model_exclude_none=True, responses=failures(404, 409))
+async def get_model(name: NameInPath, engine: TheEngine) -> LinearStatistics:
+    """A linear experiment's Σ, its inverse, b and θ̂."""
+    return LinearStatistics.of(name, (await engine.current(name)).model)
+
+
+@unit_router.delete("/units/{unit:path}")
+async def erase_unit(unit: str, engine: TheEngine) -> Erased:
+    """Forgets a unit's arm and decision in every experiment. The totals, which name no one, stay."""
+    return Erased(experiments=await units.erase_everywhere(engine, unit))
+
+
+@unit_router.delete("/experiments/{name}/units/{unit:path}")
+async def erase_unit_in_experiment(name: NameInPath, unit: str, engine: TheEngine) -> Erased:
+    """The same, in one experiment."""
+    return Erased(experiments=[name] if await units.erase(engine, name, unit) else [])

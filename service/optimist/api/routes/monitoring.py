@@ -1,0 +1,50 @@
+"""Routes for load balancers and Prometheus."""
+
+import asyncio
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic import BaseModel
+
+from optimist.api.dependencies import TheEngine
+from optimist.api.documentation import failures
+from optimist.api.scrape import Scrape
+from optimist.errors import UnavailableError
+from optimist.metrics import Vitals
+from optimist.store.checks import check_writable
+
+probes = APIRouter(tags=["Monitoring"])
+guarded = APIRouter(tags=["Monitoring"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+@probes.get("/healthz", summary="Is it alive?")
+async def healthz() -> Health:
+    return Health()
+
+
+@probes.get("/readyz", summary="Can it record decisions?", responses={503: failures()[503]})
+async def readyz(engine: TheEngine) -> Health:
+    await check_writable(engine.store.link)
+    return Health()
+
+
+@probes.get("/servingz", summary="Can it answer choices?", responses={503: failures()[503]})
+async def servingz(engine: TheEngine) -> Health:
+    """For load balancers. Once a replica has loaded the experiments, it can fall back on them without Redis."""
+    if not engine.has_loaded:
+        raise UnavailableError("This replica has yet to load the experiments.")
+    return Health()
+
+
+@guarded.get("/metrics", response_class=PlainTextResponse, responses=failures())
+async def metrics(request: Request, engine: TheEngine) -> Response:
+    """Prometheus metrics. Those of experiments come from Redis, so every replica reports the same totals."""
+    scrape = await Scrape.of(engine, Vitals.of_all_workers(request.app.state.runtime))
+    # With many experiments the text is long, so it is made on a thread, between requests.
+    return Response(await asyncio.to_thread(generate_latest, scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)

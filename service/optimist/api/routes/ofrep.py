@@ -1,0 +1,177 @@
+"""OpenFeature's remote evaluation protocol: an experiment is a flag, and `targetingKey` is the unit."""
+
+import asyncio
+import logging
+from typing import Any, Literal, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from optimist import limits
+from optimist.api.documentation import failures
+from optimist.api.fastpath.route import HotRoute
+from optimist.engine.engine import Engine
+from optimist.engine.tasks import Deliver
+from optimist.errors import InternalError, InvalidRequestError, OptimistError, UnknownExperimentError
+from optimist.schema.answers import Decision, ErrorDetail, Reason
+from optimist.schema.fields import EXAMPLE_ID, examples
+from optimist.schema.requests import ChooseRequest, FlagRequest
+from optimist.schema.validation import adapter, invalid
+
+logger = logging.getLogger(__name__)
+
+PATH = "/ofrep/v1/evaluate/flags"
+PREFIX = PATH + "/"
+KEY_PARAMETER = {"name": "key", "in": "path", "required": True, "schema": {"type": "string"}, "example": "hero"}
+
+FlagReason = Literal["SPLIT", "STATIC", "UNKNOWN"]
+_REASONS: dict[Reason, FlagReason] = {"pinned": "STATIC", "fallback": "UNKNOWN"}
+
+
+class EvaluationRequest(BaseModel):
+    model_config = ConfigDict(**examples({"context": {"targetingKey": "user-42", "country": "DE"}}), strict=True)
+
+    context: dict[str, Any] = Field(
+        default={}, description="`targetingKey` is the unit. A `linucb` experiment uses the rest as named features."
+    )
+
+
+@with_config(
+    examples({"key": "hero", "value": "b", "variant": "b", "reason": "SPLIT", "metadata": {"decision_id": EXAMPLE_ID}})
+)
+class Flag(TypedDict):
+    """`value` is the arm's value, or its id if it has none."""
+
+    key: str
+    value: Any
+    variant: str
+    reason: FlagReason
+    metadata: dict[str, str]
+
+
+class FlagFailure(TypedDict):
+    key: NotRequired[str]
+    errorCode: Literal["FLAG_NOT_FOUND", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "PARSE_ERROR", "GENERAL"]
+    errorDetails: str
+    error: ErrorDetail
+
+
+class Flags(TypedDict):
+    flags: list[Flag | FlagFailure]
+
+
+class _NoTargetingKeyError(InvalidRequestError):
+    def __init__(self) -> None:
+        super().__init__("context.targetingKey: send the id of the user or session, so that it keeps its arm.")
+
+
+def _is_feature(name: str, value: Any) -> bool:
+    """An SDK attaches all that it knows to every flag, so what cannot be a feature, or does not fit, is passed over."""
+    if name == "targetingKey" or not 0 < len(name) <= limits.TEXT_LENGTH:
+        return False
+    if isinstance(value, int | float):
+        return abs(value) <= limits.NAMED_MAGNITUDE
+    items = value if isinstance(value, list) else [value]
+    return len(items) <= limits.NAMED_FEATURES and all(
+        isinstance(item, str) and len(item) <= limits.CATEGORY_LENGTH for item in items
+    )
+
+
+def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagRequest:
+    unit = evaluation.context.get("targetingKey")
+    if unit in (None, ""):
+        raise _NoTargetingKeyError
+    features, room = {}, limits.NAMED_BYTES
+    for item in evaluation.context.items():
+        if _is_feature(*item) and (size := len(str(item).encode()) + 10) <= room:  # at least what the log will take
+            features[item[0]], room = item[1], room - size
+            if len(features) == limits.NAMED_FEATURES:
+                break
+    try:
+        return adapter(FlagRequest).validator.validate_python(  # type: ignore[no-any-return]
+            {"experiment": key, "unit": unit, "context": features, "defer": defer, "is_flag": True}
+        )
+    except ValidationError as error:
+        problems = error.errors()
+        is_name = problems[0]["loc"] == ("experiment",)
+        raise UnknownExperimentError(key[: limits.NAME_LENGTH]) if is_name else invalid(problems) from None
+
+
+def _flag(key: str, result: Decision | OptimistError) -> Flag | FlagFailure:
+    if isinstance(result, OptimistError):
+        return {"key": key, **_failure(result)}
+    metadata = {"reason": str(result["reason"])}
+    if result["decision_id"]:
+        metadata["decision_id"] = result["decision_id"]
+    return {
+        "key": key,
+        "value": result["arm"] if result["value"] is None else result["value"],
+        "variant": result["arm"],
+        "reason": _REASONS.get(result["reason"], "SPLIT"),
+        "metadata": metadata,
+    }
+
+
+def _failure(error: OptimistError) -> FlagFailure:
+    failure: FlagFailure = {
+        "errorCode": "GENERAL",
+        "errorDetails": str(error),
+        "error": {"code": error.code, "message": str(error)},
+    }
+    if isinstance(error, UnknownExperimentError):
+        failure["errorCode"] = "FLAG_NOT_FOUND"
+    elif isinstance(error, _NoTargetingKeyError):
+        failure["errorCode"] = "TARGETING_KEY_MISSING"
+    elif isinstance(error, InvalidRequestError):
+        failure["errorCode"] = "PARSE_ERROR" if str(error).startswith("body:") else "INVALID_CONTEXT"
+    return failure
+
+
+def _status(result: object) -> int:
+    if isinstance(result, OptimistError):
+        return 400 if isinstance(result, InvalidRequestError) else result.status
+    return 200
+
+
+class _Bulk(HotRoute):
+    def present(self, path: str, result: Any) -> tuple[int, object]:
+        return _status(result), _failure(result) if isinstance(result, OptimistError) else result
+
+    def responses(self) -> dict[int | str, dict[str, Any]]:
+        meanings = {400: "The context is not valid.", 404: "No such experiment."}
+        return failures(413, 429) | {
+            code: {"model": FlagFailure, "description": text} for code, text in meanings.items()
+        }
+
+
+class _Single(_Bulk):
+    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
+        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), defer=False), deliver)
+
+    def present(self, path: str, result: Any) -> tuple[int, object]:
+        return _status(result), _flag(path.removeprefix(PREFIX), result)
+
+
+def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -> None:
+    """A client fetches every flag, whether it shows it or not, so these decisions count only once exposed."""
+    template = _request("all", evaluation, defer=True)
+
+    def evaluate(listing: asyncio.Future[list[str]]) -> None:
+        if error := listing.exception():
+            logger.error("The experiments could not be listed.", exc_info=error)
+            deliver(InternalError())
+            return
+        names = listing.result()
+        requests: list[ChooseRequest] = [template | {"experiment": name} for name in names]
+        engine.choose_all(requests, lambda results: deliver(_flags(names, results)))
+
+    asyncio.ensure_future(engine.names()).add_done_callback(evaluate)
+
+
+def _flags(names: list[str], results: list[Decision | OptimistError]) -> Flags:
+    named = zip(names, results, strict=True)
+    return {"flags": [_flag(name, result) for name, result in named if not isinstance(result, UnknownExperimentError)]}
+
+
+SINGLE = _Single("ofrep", "Evaluate an experiment as an OpenFeature flag", EvaluationRequest, Flag, Engine.choose)
+BULK = _Bulk("ofrep_bulk", "Prefetch every experiment as a flag", EvaluationRequest, Flags, _prefetch)

@@ -1,1 +1,0 @@
-"""One experiment, free of I/O: its definition, the fold over its log, and how it decides."""

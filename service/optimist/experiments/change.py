@@ -1,0 +1,44 @@
+"""What an operator does to a running experiment: the body of `PATCH /experiments/{name}`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from optimist import limits
+from optimist.errors import not_an_arm
+from optimist.experiments.config import AnyArm, Config
+from optimist.experiments.definition import Definition
+from optimist.schema.fields import Strict, Text, examples
+
+Ids = Annotated[list[Text], Field(max_length=limits.ARMS)]
+
+
+class Change(Strict):
+    """Applied to the latest configuration, all or nothing, so two changes at once both hold. No evidence is lost."""
+
+    model_config = examples({"pause": ["b"]}, {"add": ["c"], "drop": ["b"]}, {"pinned": "a"}, {"pinned": None})
+
+    add: list[AnyArm] = Field(default=[], max_length=limits.ARMS, description="New arms, or new values for old ones.")
+    drop: Ids = Field(default=[], description="Their statistics stay, and their late rewards still land.")
+    restore: Ids = Field(default=[], description="Dropped arms, as they were.")
+    pause: Ids = []
+    resume: Ids = []
+    pinned: Text | None = Field(default=None, description="The arm that everyone gets. Null unpins.")
+
+    def applied_to(self, definition: Definition) -> Config:
+        config = definition.config
+        arms = {arm.id: arm for arm in config.arms}
+        dropped = {arm.id: arm for arm in definition.dropped}
+        arms |= {name: dropped[name] for name in self.restore if name in dropped}
+        arms |= {arm.id: arm for arm in self.add}
+        for field in ("restore", "pause", "resume", "drop"):
+            for name in getattr(self, field):
+                if name not in arms and not (field == "drop" and name in dropped):
+                    raise not_an_arm(field, name, arms)
+        for names, paused in ((self.pause, True), (self.resume, False)):
+            arms |= {name: arms[name].model_copy(update={"paused": paused}) for name in names}
+        for name in self.drop:
+            arms.pop(name, None)
+        pinned = self.pinned if "pinned" in self.model_fields_set else config.pinned
+        changed = config.changed(arms=list(arms.values()), pinned=pinned, weights=definition.dropped_weights)
+        return definition.completed(changed)

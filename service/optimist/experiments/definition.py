@@ -1,0 +1,115 @@
+"""An experiment's configuration, with what the service adds to it, and the rules for changing either."""
+
+from typing import Self
+
+from optimist import limits
+from optimist.errors import ConflictError, InvalidRequestError
+from optimist.experiments.config import Arm, Config
+from optimist.features.encoder import Space
+from optimist.features.schema import Shape, describe, kind_of
+from optimist.schema.fields import Strict
+
+
+class Definition(Strict):
+    config: Config
+    slots: list[str]  # every arm there ever was. An arm's place here indexes its statistics, for good.
+    dropped: list[Arm] = []  # as they were, so that they can be restored
+    dropped_weights: dict[str, float] = {}  # likewise
+    shape: Shape | None = None  # None until a request brings features
+    version: int = 1  # counts changes to `config`
+
+    @classmethod
+    def first(cls, config: Config, version: int = 1) -> Self:
+        _check_playable(config)
+        return cls(config=config, slots=[arm.id for arm in config.arms], version=version)
+
+    def shaped(self, shape: Shape) -> Self:
+        dimensions = Space(shape, intercept=self.config.policy.has_intercept).dimensions
+        return self.model_copy(update={"shape": shape})._checked(dimensions)
+
+    def completed(self, config: Config) -> Config:
+        """`config`, with what an operator has set since, wherever it does not name that field."""
+        paused = {arm.id for arm in self.config.arms if arm.paused}
+        arms = [
+            arm.model_copy(update={"paused": True})
+            if arm.id in paused and "paused" not in arm.model_fields_set
+            else arm
+            for arm in config.arms
+        ]
+        pinned = config.pinned
+        if "pinned" not in config.model_fields_set:
+            pinned, listed = self.config.pinned, {arm.id for arm in arms}
+            arms += [arm for arm in self.config.arms if arm.id == pinned and pinned not in listed]
+        return config.changed(arms=arms, pinned=pinned, weights=self.dropped_weights)
+
+    def revised(self, config: Config, dimensions: int) -> Self:
+        """The next version, for a model that has that many dimensions now.
+
+        Raises `ConflictError` if the statistics would mean something else under it.
+        """
+        _check_playable(config)
+        if clash := self._clash(config):
+            raise ConflictError(
+                f"{clash}, which would make the stored statistics meaningless. "
+                "Use a new experiment name, or reset this experiment first."
+            )
+        known = set(self.slots)
+        slots = self.slots + [arm.id for arm in config.arms if arm.id not in known]
+        kept = {arm.id for arm in config.arms}
+        dropped = [arm for arm in self.dropped + self.config.arms if arm.id not in kept]
+        weights = self.dropped_weights | self.config.policy.arm_weights
+        changed = {
+            "config": config,
+            "slots": slots,
+            "dropped": dropped,
+            "dropped_weights": {arm: weight for arm, weight in weights.items() if arm not in kept},
+            "version": self.version + 1,
+        }
+        revised = self.model_copy(update=changed)
+        return revised._checked(dimensions) if len(slots) > len(self.slots) else revised
+
+    def _clash(self, new: Config) -> str | None:
+        old = self.config
+        for field in ("missing", "combine"):
+            if getattr(old.reward, field) != getattr(new.reward, field):
+                return f"reward.{field}: it changes from {getattr(old.reward, field)!r}"
+        if new.reward.bounds[0] > old.reward.bounds[0] or new.reward.bounds[1] < old.reward.bounds[1]:
+            return "reward.range: it narrows"
+        if old.policy.takes_features != new.policy.takes_features == ("never" if self.shape else "always"):
+            return f"policy: {new.policy.name!r} and {old.policy.name!r} disagree on whether requests have features"
+        if not self.shape:
+            return "arms: none would be left, as if requests brought their own" if old.arms and not new.arms else None
+        if new.policy.has_intercept != old.policy.has_intercept:
+            return f"policy.intercept: it changes from {str(old.policy.has_intercept).lower()}"
+        if not self.shape.brings_actions and (not new.arms or kind_of(new.arms[0].features) != self.shape.action):
+            return f"arms: they no longer have {describe(self.shape.action)} each"
+        return None
+
+    def _checked(self, dimensions: int) -> Self:
+        if len(self.slots) > limits.ARMS_EVER:
+            raise InvalidRequestError(
+                f"arms: an experiment can have {limits.ARMS_EVER:,} over its life, dropped ones included. "
+                "Start a new one, or send short-lived items as `actions`."
+            )
+        if self.shape:
+            blocks = 1 if self.shape.action else len(self.slots)
+            if dimensions > limits.DIMENSIONS + 1 or blocks * dimensions**2 > limits.MODEL_CELLS:
+                raise InvalidRequestError(
+                    f"context: the model would be {blocks:,} × {dimensions:,}² numbers. The limits are "
+                    f"{limits.DIMENSIONS:,} dimensions and {limits.MODEL_CELLS:,} numbers. Use fewer features or arms."
+                )
+        return self
+
+
+def _check_playable(config: Config) -> None:
+    if config.arms and all(arm.paused for arm in config.arms):
+        raise InvalidRequestError("arms: all would be paused. Leave at least one to serve.")
+    paused = {arm.id: arm.paused for arm in config.arms}
+    if config.pinned is not None and config.pinned not in paused:
+        raise InvalidRequestError(
+            f"pinned: {config.pinned!r} would not be one of the arms. Check its spelling, or unpin it first."
+        )
+    if config.pinned is not None and paused[config.pinned]:
+        raise InvalidRequestError(
+            f"pinned: {config.pinned!r} cannot be both pinned and paused. Unpin or resume it first."
+        )

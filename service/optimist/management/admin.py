@@ -1,0 +1,66 @@
+"""Creates, changes and deletes experiments."""
+
+from collections.abc import Callable
+
+from optimist.engine.engine import Engine
+from optimist.errors import ConflictError, UnknownExperimentError, VersionMismatchError
+from optimist.experiments.config import Config
+from optimist.experiments.definition import Definition
+
+
+async def put(engine: Engine, name: str, config: Config, version: int | None, dry_run: bool) -> tuple[Config, bool]:
+    """Make `config` the experiment's configuration. Returns it as it is stored, and whether that created it."""
+    while True:
+        try:
+            return await edit(engine, name, lambda definition: definition.completed(config), version, dry_run), False
+        except UnknownExperimentError:
+            _check_version(0, version)
+            definition = Definition.first(config)
+            if dry_run or await engine.store.create(name, definition):
+                return config, True
+
+
+async def edit(
+    engine: Engine, name: str, change: Callable[[Definition], Config], version: int | None, dry_run: bool = False
+) -> Config:
+    """Apply `change` to the latest definition: again if another edit gets in first, unless `version` forbids it."""
+    while True:
+        state = await engine.current(name)
+        model, definition = state.model, state.model.definition
+        _check_version(definition.version, version)
+        config = change(definition)
+        if config.model_dump_json() == definition.config.model_dump_json():
+            return config
+        try:
+            revised = definition.revised(config, model.space.dimensions if model.space else 0)
+            stored = dry_run or await engine.store.define(name, revised, state.revision)
+        except ConflictError:
+            if model.started:
+                raise
+            # There are no statistics to lose, unless a first decision gets in before this does.
+            fresh = Definition.first(config, definition.version + 1)
+            stored = dry_run or await engine.store.create(name, fresh, replaces=state.position)
+        if stored:
+            return config
+
+
+async def reset(engine: Engine, name: str, version: int | None) -> None:
+    while True:
+        state = await engine.current(name)
+        definition = state.model.definition
+        _check_version(definition.version, version)
+        fresh = Definition.first(definition.config, definition.version + 1)
+        if await engine.store.create(name, fresh, replaces=state.revision, whatever_followed=True):
+            return
+
+
+async def delete(engine: Engine, name: str) -> None:
+    if not await engine.store.delete(name):
+        raise UnknownExperimentError(name)
+
+
+def _check_version(actual: int, expected: int | None) -> None:
+    if expected not in (None, actual):
+        raise VersionMismatchError(
+            f"If-Match: the experiment is at version {actual}, not {expected}. Someone has changed it: read it again."
+        )

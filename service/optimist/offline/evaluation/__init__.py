@@ -1,0 +1,1 @@
+"""Estimates from a decision log what other policies would have earned."""

@@ -1,0 +1,1 @@
+"""Reads and writes the users' CSV, Parquet and JSON Lines files."""

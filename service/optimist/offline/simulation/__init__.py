@@ -1,0 +1,1 @@
+"""Runs policies on problems whose true rewards are known."""

@@ -1,0 +1,50 @@
+"""An experiment as `GET /experiments/{name}` shows it."""
+
+import math
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from optimist.experiments.config import Config
+from optimist.features.schema import Shape
+from optimist.models.model import Model
+
+
+class ArmTotals(BaseModel):
+    decisions: int
+    rewards: int = Field(description="How many of the decisions were rewarded.")
+    reward_sum: float
+    mean: float | None = Field(description="Null until there is something to average.")
+
+
+class Summary(BaseModel):
+    name: str
+    version: int = Field(description="Counts changes to `config`.")
+    config: Config
+    shape: Shape | None = Field(description="The features that requests bring, once the first has fixed that.")
+    decisions: int
+    arms: dict[str, ArmTotals] = Field(description="Dropped arms are included.")
+
+    @classmethod
+    def of(cls, name: str, model: Model) -> Self:
+        tally, definition = model.tally, model.definition
+        means = tally.means(model.evidence.silence_is_zero)
+        columns = (column.tolist() for column in (tally.decisions, tally.rewards, tally.reward_sum, means))
+        arms = {
+            arm: ArmTotals(
+                decisions=decisions,
+                rewards=rewards,
+                reward_sum=total,
+                mean=None if math.isnan(mean) else mean,
+            )
+            for arm, decisions, rewards, total, mean in zip(model.names, *columns, strict=True)
+        }
+        total = int(tally.decisions.sum())
+        return cls(
+            name=name,
+            version=definition.version,
+            config=definition.config,
+            shape=definition.shape,
+            decisions=total,
+            arms=arms,
+        )

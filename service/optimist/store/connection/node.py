@@ -1,0 +1,130 @@
+"""One Redis server."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import Any
+
+import hiredis
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, Connection, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from optimist.store.connection.address import Host
+
+logger = logging.getLogger(__name__)
+
+CONNECTIONS = 16
+LINES = 4  # further connections, for writes: Redis gets on with some while the replies on others are handled
+FLIGHT_S = 1.5
+REPLICA_WAIT_MS = 1_000
+PROBE_MS = 100
+
+# A primary that lost its replicas may have been replaced. Only after this long is it trusted to write alone.
+ALONE_S = 10.0
+
+Command = tuple[bytes | str | int, ...]
+
+
+class UnconfirmedError(exceptions.ConnectionError):
+    """The primary has a write, but no replica does."""
+
+
+class Node:
+    """Nothing here sends a command again by itself. `Link.patiently` does, and every command is made for that."""
+
+    def __init__(self, host: Host, options: dict[str, Any]) -> None:
+        where = {"host": host[0], "port": host[1]} if host[1] else {"path": host[0]}
+        own = {"socket_timeout": None, "retry": Retry(NoBackoff(), 0), "protocol": 2}
+        # The default pool fails when it is exhausted, which would make overload look like an outage.
+        pool = BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **(options | where | own))
+        self.name, self.redis = f"{host[0]}:{host[1]}" if host[1] else "local", Redis.from_pool(pool)
+        self._lines: list[Connection] = [pool.make_connection() for _ in range(LINES)]  # type: ignore[no-untyped-call]
+        self._free = self._lines.copy()
+        self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._carriers: dict[Connection, asyncio.Task[None]] = {}
+        self._replicated_at: float | None = None  # when a replica was last known to keep up. None until probed
+
+    async def close(self) -> None:
+        for carrier in self._carriers.values():
+            carrier.cancel()
+        for line in self._lines:
+            await line.disconnect()
+        await self.redis.aclose()
+
+    async def probe(self) -> None:
+        """Find out whether it has a replica. `WAIT` needs no special permission, and fails on a demoted primary."""
+        if await self.redis.wait(1, PROBE_MS) or (self._replicated_at is None and await self._lists_replica()):
+            self._replicated_at = time.monotonic()
+        elif self._replicated_at is None:
+            self._replicated_at = 0.0
+        elif self._replicated_at and time.monotonic() - self._replicated_at > ALONE_S:
+            logger.warning("Redis at %s has no replica any more. Writes are acknowledged by it alone.", self.name)
+            self._replicated_at = 0.0
+
+    async def write(self, command: Command) -> Any:
+        """Returns once a replica has the write too, if there is one.
+
+        Writes that come while others are under way share the next round trip, and so the next fsync.
+        """
+        if not self._free:
+            future = asyncio.get_running_loop().create_future()
+            self._waiting.append((command, future))
+            reply = await future
+        else:
+            line = self._free.pop()
+            try:
+                (reply,) = await self._exchange(line, [command])
+            finally:
+                if self._waiting:
+                    self._carriers[line] = asyncio.create_task(self._carry(line))
+                else:
+                    self._free.append(line)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    async def _lists_replica(self) -> bool:
+        """One that is slow at the first probe must not pass for none. An ACL may forbid asking."""
+        with suppress(exceptions.ResponseError):
+            facts = await self.redis.info("replication")
+            return any(isinstance(fact, dict) and fact.get("state") == "online" for fact in facts.values())
+        return False
+
+    async def _carry(self, line: Connection) -> None:
+        while self._waiting:
+            flight = [(command, future) for command, future in self._waiting if not future.done()]
+            self._waiting = []
+            try:
+                async with asyncio.timeout(FLIGHT_S):
+                    replies = await self._exchange(line, [command for command, _ in flight])
+            except Exception as error:
+                replies = [error] * len(flight)
+            for (_, future), reply in zip(flight, replies, strict=True):
+                if not future.done():
+                    future.set_result(reply)
+            await asyncio.sleep(0)  # so that those just answered can join the next round trip
+        self._free.append(line)
+
+    async def _exchange(self, line: Connection, commands: list[Command]) -> list[Any]:
+        """A reply or an error for each. Whatever interrupts it closes the connection, so no reply can go astray."""
+        if self._replicated_at is None:
+            await self.probe()
+        waits: list[Command] = [("WAIT", 1, REPLICA_WAIT_MS)] if self._replicated_at else []
+        replies: list[Any] = []
+        try:
+            packed = b"".join(map(hiredis.pack_command, commands + waits))  # type: ignore[arg-type]
+            await line.send_packed_command(packed, check_health=False)
+            for _ in commands + waits:
+                try:
+                    replies.append(await line.read_response())
+                except exceptions.ResponseError as error:
+                    replies.append(error)
+        except BaseException:
+            await line.disconnect(nowait=True)
+            raise
+        if waits and (not isinstance(replicas := replies.pop(), int) or not replicas):
+            raise UnconfirmedError
+        return replies

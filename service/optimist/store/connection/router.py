@@ -1,0 +1,169 @@
+"""Finds the primary that holds a key, and keeps trying it for a while."""
+
+import asyncio
+import logging
+import time
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+from redis import exceptions
+from redis.asyncio import Redis
+from redis.crc import key_slot
+
+from optimist.errors import RedisRefusedError, UnavailableError
+from optimist.store.connection.address import Address, Host
+from optimist.store.connection.node import Node, UnconfirmedError
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+PATIENCE_S = 3.0
+ASK_S = 0.5  # for each host, when finding the primaries
+
+# The key may be elsewhere now, or soon will be.
+_MOVED = (
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.ReadOnlyError,
+    exceptions.AskError,
+    exceptions.TryAgainError,
+    exceptions.ClusterDownError,
+    TimeoutError,
+)
+
+
+class Link:
+    """redis-py's own Cluster and Sentinel clients cannot follow a script with `WAIT` on the same connection."""
+
+    def __init__(self, url: str) -> None:
+        self._address = Address.parse(url)
+        self._nodes: dict[Host, Node] = {}
+        self._first_slots: list[int] = []
+        self._owners: list[Node] = []  # of the slots from each of those on
+        self.is_cluster = False
+        self._finding: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._finding:
+            self._finding.cancel()
+        for node in self._nodes.values():
+            await node.close()
+
+    @property
+    def primaries(self) -> list[Node]:
+        """As last found. There are none before the first call."""
+        return list(dict.fromkeys(self._owners))
+
+    async def probe(self) -> None:
+        """Notice a failover, or a change of replicas, that has caused no error."""
+        with suppress(exceptions.RedisError, TimeoutError):
+            await self._find()
+        for node in self.primaries:
+            with suppress(exceptions.RedisError, TimeoutError):
+                await asyncio.wait_for(node.probe(), ASK_S)
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self.probe()
+
+    async def patiently(
+        self, key: bytes, call: Callable[[Node], Awaitable[Result]], patience: float = PATIENCE_S
+    ) -> Result:
+        """Make an idempotent call, again if need be, or raise `UnavailableError` after `patience` seconds."""
+        give_up = time.monotonic() + patience
+        pause = 0.0
+        while True:
+            try:
+                # A reply can vanish without the connection closing, so one attempt gets only half of the time.
+                async with asyncio.timeout(min(patience / 2, give_up - time.monotonic())):
+                    if pause or not self._owners:
+                        await self._find()
+                    return await call(self.owner(key))
+            except exceptions.AuthenticationError:
+                raise UnavailableError("Redis refused the user name or password.") from None
+            except exceptions.OutOfMemoryError:
+                raise UnavailableError("Redis is out of memory. Repeating the request is safe.") from None
+            except _MOVED as error:
+                if time.monotonic() + pause >= give_up:
+                    problem = (
+                        "has no replica to confirm writes"
+                        if isinstance(error, UnconfirmedError)
+                        else "cannot be reached"
+                    )
+                    raise UnavailableError(f"Redis {problem}. Repeating the request is safe.") from None
+            except exceptions.RedisError as error:
+                logger.error("Redis refused a command: %s", error)
+                raise RedisRefusedError from None
+            await asyncio.sleep(pause)
+            pause = min(2 * pause + 0.005, 0.1)
+
+    async def command(self, key: bytes, call: Callable[[Redis], Any]) -> Any:
+        """Send an idempotent command to the primary that holds a key."""
+        return await self.patiently(key, lambda node: call(node.redis))
+
+    async def on_each(self, call: Callable[[Redis], Any], patience: float = PATIENCE_S) -> dict[str, Any]:
+        """The same, to every primary. The replies are by their names."""
+
+        async def ask_all(_: Node) -> dict[str, Any]:
+            return {node.name: await call(node.redis) for node in self.primaries}
+
+        return await self.patiently(b"", ask_all, patience)
+
+    def owner(self, key: bytes) -> Node:
+        if len(self._owners) == 1:
+            return self._owners[0]
+        return self._owners[bisect_right(self._first_slots, key_slot(key)) - 1]
+
+    async def _find(self) -> None:
+        """Callers at the same time share one search."""
+        if not self._finding or self._finding.done():
+            self._finding = asyncio.create_task(self._search())
+            self._finding.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.shield(self._finding)
+
+    async def _search(self) -> None:
+        address = self._address
+        hosts = address.hosts if address.primary else list(dict.fromkeys([*address.hosts, *self._nodes]))
+        for host in hosts:
+            try:
+                async with asyncio.timeout(ASK_S):
+                    owners = await (self._ask_sentinel(host) if address.primary else self._ask_server(host))
+            except exceptions.AuthenticationError:
+                raise
+            except (exceptions.RedisError, TimeoutError):
+                continue
+            if owners:
+                self._first_slots = sorted(owners)
+                self._owners = [self._node(owners[slot], address.options) for slot in self._first_slots]
+                return
+        if not self._owners:
+            raise exceptions.ConnectionError
+
+    async def _ask_sentinel(self, host: Host) -> dict[int, Host]:
+        sentinel: Any = self._node(host, self._address.sentinel_options or {}).redis
+        found = await sentinel.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._address.primary)
+        return {0: (found[0].decode(), int(found[1]))} if found else {}
+
+    async def _ask_server(self, host: Host) -> dict[int, Host]:
+        """The primary of each range of slots. A server that is not part of a Cluster has them all."""
+        server: Any = self._node(host, self._address.options).redis
+        if self._owners and not self.is_cluster:
+            return {0: host}
+        try:
+            ranges = await server.execute_command("CLUSTER", "SLOTS")
+        except exceptions.ResponseError:
+            return {0: host}
+        self.is_cluster = True
+        return {first: ((name or b"").decode() or host[0], port) for first, _, (name, port, *_), *_ in ranges}
+
+    def _node(self, host: Host, options: dict[str, Any]) -> Node:
+        if host not in self._nodes:
+            self._nodes[host] = Node(host, options)
+        return self._nodes[host]

@@ -1,1 +1,0 @@
-"""The way to Redis: one server, a Cluster, or a primary that Sentinel names."""

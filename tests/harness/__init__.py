@@ -1,0 +1,1 @@
+"""Starts real servers and calls them, for the tests and the benchmarks."""
