@@ -58,9 +58,9 @@ def vowpal_wabbit(problem: Problem, decisions: int, seed: int) -> float:
     lines = [f"|a arm{arm}" for arm in range(len(problem.definition["arms"]))]
     for context, means, rewards in _visitors(problem, decisions, seed):
         shared = context_line(context or [])
-        chances = np.array(learner.predict([shared, *lines]))
-        arm = rng.choice(len(lines), p=chances / chances.sum())
-        label = f"0:{-rewards[arm]}:{chances[arm]} "
+        probabilities = np.array(learner.predict([shared, *lines]))
+        arm = rng.choice(len(lines), p=probabilities / probabilities.sum())
+        label = f"0:{-rewards[arm]}:{probabilities[arm]} "
         learner.learn([shared, *(label * (place == arm) + line for place, line in enumerate(lines))])
         regret += means.max() - means[arm]
     learner.finish()

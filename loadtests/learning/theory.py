@@ -9,7 +9,7 @@ import typer
 from matplotlib.figure import Figure
 
 from loadtests.learning.regret import each, ours
-from optimist.offline.simulation.problems import Linear, Problem, Rates
+from optimist.offline.simulation.problems import LinearProblem, Problem, Rates
 from optimist.offline.simulation.simulator import Simulation, Traffic
 from optimist.reports.regret import regret_of
 
@@ -43,7 +43,7 @@ def ucb1_intervals_held(problem: Rates, decisions: int, seed: int, delta: float 
     held = []
 
     def watch(now, model):
-        tally, bonuses = model.tally, model.definition.config.policy.bonuses(model.evidence, now)
+        tally, bonuses = model.tally, model.learner.bonuses(now)
         held.append(not np.any(abs(tally.means(True) - problem.rates) > bonuses))
 
     policy = {"name": "ucb1", "horizon": decisions, "delta": delta}
@@ -51,12 +51,12 @@ def ucb1_intervals_held(problem: Rates, decisions: int, seed: int, delta: float 
     return all(held)
 
 
-def ball_held(problem: Linear, decisions: int, seed: int) -> bool:
+def ball_held(problem: LinearProblem, decisions: int, seed: int) -> bool:
     """Whether the true θ stayed in LinUCB's confidence ball, all the way."""
     held = []
 
     def watch(_, model):
-        linear = model.evidence.linear
+        linear = model.learner.regression
         error, sigma = (problem.theta(seed) - linear.theta())[0], linear.seen.sigma[0]
         radius = 0.5 * math.sqrt(np.linalg.slogdet(sigma).logabsdet + 2 * math.log(1 / 0.1)) + 1
         held.append(error @ sigma @ error <= radius**2)
@@ -67,7 +67,7 @@ def ball_held(problem: Linear, decisions: int, seed: int) -> bool:
 
 def linucb_regret(dimensions: int, actions: int, decisions: int, runs: int) -> float:
     learner = partial(ours, {"policy": THEORY_LINUCB}, batch=10)
-    return each(learner, [Linear(dimensions, actions, shared=True)] * runs, decisions).mean()
+    return each(learner, [LinearProblem(dimensions, actions, shared=True)] * runs, decisions).mean()
 
 
 def proxies(policy: object, problem: Problem, decisions: int, seed: int) -> np.ndarray:
@@ -97,7 +97,7 @@ def main(picture: Path, runs: int = 20) -> None:
     growth.set(title="Worst-case regret, two arms", xlabel="Horizon T")
 
     print("ucb1's intervals held:", each(ucb1_intervals_held, [Rates([0.5, 0.45, 0.4])] * 5 * runs, 1000).mean())
-    print("LinUCB's ball held:", each(ball_held, [Linear(4, 10, shared=True)] * 5 * runs, 500).mean())
+    print("LinUCB's ball held:", each(ball_held, [LinearProblem(4, 10, shared=True)] * 5 * runs, 500).mean())
 
     for axes, name, sizes, regret in (
         (by_dimensions, "Dimensions (50 actions)", [4, 8, 16, 32], lambda d: linucb_regret(d, 50, 2000, runs // 4)),
@@ -114,7 +114,7 @@ def main(picture: Path, runs: int = 20) -> None:
         axes.set_ylim(bottom=0)
         print(name, dict(zip(sizes, np.round(regrets).tolist(), strict=True)))
 
-    rates, linear = Rates([0.1, 0.12, 0.15, 0.2]), Linear(4, 5)
+    rates, linear = Rates([0.1, 0.12, 0.15, 0.2]), LinearProblem(4, 5)
     cases = {"ucb1": ("ucb1", rates), "ucb": ("ucb", rates), "linucb, theory's β": (THEORY_LINUCB, linear)}
     for axes, (title, (policy, problem)) in zip(
         tracking, (cases | {"linucb": ("linucb", linear)}).items(), strict=True

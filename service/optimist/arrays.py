@@ -20,7 +20,7 @@ def padded(array: NDArray[Scalar], size: int, axis: int = 0) -> NDArray[Scalar]:
 
 
 def summed_by(groups: Ints, rows: Floats, count: int) -> Floats:
-    """The sum of the rows in each of `count` groups. For a few groups this is far quicker than `np.add.at`."""
+    """Return the sum of the rows in each of `count` groups. For a few groups this is far quicker than `np.add.at`."""
     if count > 64:
         sums = np.zeros((count, rows.shape[1]))
         np.add.at(sums, groups, rows)

@@ -7,6 +7,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
 class Settings(BaseSettings):
+    """The settings of one replica."""
+
     model_config = SettingsConfigDict(env_prefix="OPTIMIST_", env_ignore_empty=True, hide_input_in_errors=True)
 
     host: str = "127.0.0.1"
@@ -30,4 +32,5 @@ class Settings(BaseSettings):
 
 
 def listed_keys(setting: SecretStr) -> list[str]:
+    """Return the keys in a comma-separated setting."""
     return [key.strip() for key in setting.get_secret_value().split(",") if key.strip()]

@@ -1,4 +1,4 @@
-"""Flattens statistics into named arrays, and back. The names are part of the storage format."""
+"""Saves statistics as named arrays, and loads them again."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -11,35 +11,38 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Stored:
-    """State that is saved by naming its attributes.
+    """State that is saved in a snapshot.
 
-    Each is an array, a number, a further `Stored` part, or a list or dictionary of immutable values,
-    which is kept as the bytes of its MessagePack form.
+    `STORED` maps each key of the stored format to the attribute that holds it, so attributes can be renamed freely.
+    A value is an array, a number, a nested `Stored`, or a list or dictionary of immutable values, which is saved as
+    MessagePack. A key that a snapshot lacks keeps its initial value, so a new one needs no migration.
     """
 
-    STORED: ClassVar[tuple[str, ...]]
+    STORED: ClassVar[dict[str, str]]
 
     def dump(self, prefix: str = "") -> Arrays:
+        """Return the state by key. The keys of a nested part follow its own key and a dot."""
         arrays: Arrays = {}
-        for name in self.STORED:
-            value = getattr(self, name)
+        for key, attribute in self.STORED.items():
+            value = getattr(self, attribute)
             if isinstance(value, Stored):
-                arrays |= value.dump(f"{prefix}{name}.")
+                arrays |= value.dump(f"{prefix}{key}.")
             elif isinstance(value, list | dict):
-                arrays[prefix + name] = np.frombuffer(msgpack.packb(value), np.uint8)
+                arrays[prefix + key] = np.frombuffer(msgpack.packb(value), np.uint8)
             elif value is not None:
-                arrays[prefix + name] = np.asarray(value)
+                arrays[prefix + key] = np.asarray(value)
         return arrays
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
-        """Take on dumped state. The object must have been built for the same experiment definition."""
-        for name in self.STORED:
-            value = getattr(self, name)
+        """Load dumped state into an object that was built for the same experiment definition."""
+        for key, attribute in self.STORED.items():
+            value, array = getattr(self, attribute), arrays.get(prefix + key)
             if isinstance(value, Stored):
-                value.restore(arrays, f"{prefix}{name}.")
+                value.restore(arrays, f"{prefix}{key}.")
+            elif array is None:
+                continue
             elif isinstance(value, list | dict):
-                unpacked = msgpack.unpackb(arrays[prefix + name].tobytes(), use_list=False, strict_map_key=False)
-                setattr(self, name, type(value)(unpacked))
-            elif value is not None:
-                array = arrays[prefix + name]
-                setattr(self, name, array if array.ndim else array.item())
+                unpacked = msgpack.unpackb(array.tobytes(), use_list=False, strict_map_key=False)
+                setattr(self, attribute, type(value)(unpacked))
+            else:
+                setattr(self, attribute, array if array.ndim else array.item())

@@ -7,7 +7,7 @@ import pytest
 from optimist.errors import InputError
 from optimist.experiments.config import Config
 from optimist.experiments.definition import Definition
-from optimist.offline.files.results import Results
+from optimist.offline.files.results import ResultsFile
 from optimist.offline.files.rows import read_rows
 from tests.harness.helpers import TEXTBOOK_LINUCB, assert_fits, command, refusal, shares
 
@@ -92,7 +92,7 @@ def test_parts_are_taken_once_each_and_in_order(experiment):
 def read(tmp_path, text, **config):
     (tmp_path / "past.csv").write_text(text, newline="")
     definition = Definition.first(Config.model_validate({"arms": ["a", "b"], "reward": REVENUE} | config))
-    return list(Results(tmp_path / "past.csv", definition, has_decisions=False).parts(lambda _: None))
+    return list(ResultsFile(tmp_path / "past.csv", definition, has_decisions=False).parts(lambda _: None))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.harness.caller import Caller
 
 ARMS = list("abc")
 CONFIG = {"arms": ARMS, "policy": {"name": "linucb", "alpha": 1}, "reward": {"range": [0, None], "combine": "sum"}}
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 class Ledger:
@@ -88,7 +88,7 @@ class Ledger:
             self.operations += len(requests) + len(paid) + len(again)
 
     def _acknowledged(self, path: str, requests: list[dict]) -> list[dict]:
-        answers, waiting, give_up = {}, list(range(len(requests))), time.monotonic() + PATIENCE_S
+        answers, waiting, give_up = {}, list(range(len(requests))), time.monotonic() + TIMEOUT_S
         while waiting:
             try:
                 results = self._http.post(path, json={"requests": [requests[n] for n in waiting]}).json()["results"]

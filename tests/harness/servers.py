@@ -139,10 +139,10 @@ class Service(Server):
     Its random choices are seeded.
     """
 
-    def __init__(self, *options: str, port: int | None = None, **settings: object) -> None:
-        port = port or free_port()
+    def __init__(self, *options: str, environment: dict[str, str] | None = None, **settings: object) -> None:
+        port = free_port()
         settings = {"deadline_ms": 20_000, "seed": 0} | settings
-        environment = {f"OPTIMIST_{name.upper()}": str(value) for name, value in settings.items()}
+        environment = (environment or {}) | {f"OPTIMIST_{name.upper()}": str(value) for name, value in settings.items()}
         super().__init__([sys.executable, "-m", "optimist", "serve", "--port", str(port), *options], port, environment)
         self.url = f"http://127.0.0.1:{port}"
         key = str(settings.get("admin_key", "")).split(",")[0]

@@ -62,7 +62,7 @@ def cluster(folder: Path) -> Iterator[Cluster]:
 
 
 @dataclass
-class Watched:
+class SentinelGroup:
     primary: RedisServer
     replica: RedisServer
     port: int  # Sentinel's
@@ -93,7 +93,7 @@ class Watched:
 
 
 @contextmanager
-def sentinel(folder: Path) -> Iterator[Watched]:
+def sentinel(folder: Path) -> Iterator[SentinelGroup]:
     with (
         RedisServer(folder / "primary", "--repl-diskless-sync-delay", "0") as primary,
         RedisServer(folder / "replica", "--replicaof", "127.0.0.1", str(primary.port)) as replica,
@@ -107,4 +107,4 @@ def sentinel(folder: Path) -> Iterator[Watched]:
         )
         with Server([redis_program(), str(settings), "--sentinel"], port) as watcher:
             wait_for(lambda: "+slave" in watcher.output)
-            yield Watched(primary, replica, port)
+            yield SentinelGroup(primary, replica, port)

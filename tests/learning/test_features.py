@@ -120,19 +120,20 @@ def test_refits_lose_no_evidence_and_no_pending_reward_at_ten_requests_a_day(rng
             "late": rng.random() if n > 1100 else None,
         }
         now = 8640.0 * (n + 1)
-        (pick,) = experiment.decide(now, experiment.asks([request_with(context)]))
-        experiment.record(now, [pick])
-        pending.append((pick, now, rng.random()))
+        (decision,) = experiment.decide(now, experiment.validate([request_with(context)]))
+        experiment.record(now, [decision])
+        pending.append((decision, now, rng.random()))
         if n % 50 == 49:  # each waits across refits and new columns, and the worker is restarted in between
-            experiment.model, _ = snapshot.unpack("slow", snapshot.pack(experiment.model, None))
+            model, _ = snapshot.unpack("slow", snapshot.pack(experiment.model, None))
+            experiment = LocalExperiment(model.config, rng, model)
             experiment.reward(now + 1, pending[:-20])
             history, pending = history + pending[:-20], pending[-20:]
     experiment.reward(now + 2, pending)
 
-    picks, times, rewards = zip(*history, *pending, strict=True)
-    space, linear = experiment.model.space, experiment.model.evidence.linear
-    vectors = space.of_payloads([pick.payload for pick in picks], np.array(times))
-    assert {"x", "kind", "late"} <= set(space.owners())
+    decisions, times, rewards = zip(*history, *pending, strict=True)
+    encoder, linear = experiment.model.learner.encoder, experiment.model.learner.regression
+    vectors = encoder.of_payloads([decision.payload for decision in decisions], np.array(times))
+    assert {"x", "kind", "late"} <= set(encoder.column_features())
     np.testing.assert_allclose(linear.fitted.outer[0], vectors.T @ vectors, atol=1e-8)
     np.testing.assert_allclose(linear.b[0], vectors.T @ rewards, atol=1e-8)
 
@@ -141,10 +142,10 @@ def test_id_like_fields_and_endless_new_keys_keep_the_model_bounded(rng):
     experiment = local("linucb")
     for now in range(1, 120):
         contexts = [{"user": str(rng.random()), "plan": f"p{n % 3}", f"key{now}": f"v{n % 4}"} for n in range(50)]
-        experiment.record(now, experiment.decide(now, experiment.asks(list(map(request_with, contexts)))))
-    owners = experiment.model.space.owners()
-    assert len(owners) <= 256
-    assert (owners.count("user"), owners.count("plan")) == (0, 3)
+        experiment.record(now, experiment.decide(now, experiment.validate(list(map(request_with, contexts)))))
+    column_features = experiment.model.learner.encoder.column_features()
+    assert len(column_features) <= 256
+    assert (column_features.count("user"), column_features.count("plan")) == (0, 3)
 
 
 def test_a_response_that_is_not_monotonic_is_learned_at_any_scale(rng):
@@ -178,9 +179,9 @@ def test_delay_is_taken_out_of_a_linear_models_means():
         .run()
         .model
     )
-    x = model.space.of_contexts([model.space.context.pack({"c": "x"})])[0]
-    assert (model.evidence.linear.theta() @ x).max() < 0.4
-    assert model.evidence.corrected_theta(4000) @ x == pytest.approx([0.5, 0.5], abs=0.07)
+    x = model.learner.encoder.of_contexts([model.learner.encoder.context.pack({"c": "x"})])[0]
+    assert (model.learner.regression.theta() @ x).max() < 0.4
+    assert model.learner.theta(4000) @ x == pytest.approx([0.5, 0.5], abs=0.07)
 
 
 @pytest.mark.parametrize("policy", ["ucb", "ucb1", "thompson", "linucb", {"name": "linucb", "alpha": 1}], ids=str)
@@ -190,13 +191,13 @@ def test_after_a_swap_the_new_winner_leads_within_five_half_lives(policy, rng):
     for now in range(1, 401):
         # One feature is seen only at the very start, and then fades for 19 half-lives.
         context = {"common": "x", "rare": "y" if now < 20 else None} if "lin" in str(policy) else None
-        picks = experiment.decide(now, experiment.asks([request_with(context)] * 25))
-        experiment.record(now, picks)
+        decisions = experiment.decide(now, experiment.validate([request_with(context)] * 25))
+        experiment.record(now, decisions)
         experiment.reward(
-            now + 0.5, [(p, now, float(rng.random() < (0.6 if p.arm == (now > 300) else 0.2))) for p in picks]
+            now + 0.5, [(p, now, float(rng.random() < (0.6 if p.arm == (now > 300) else 0.2))) for p in decisions]
         )
-        served.append(np.mean([pick.arm for pick in picks]))
-        assert np.isfinite([pick.bonus for pick in picks]).all()
+        served.append(np.mean([decision.arm for decision in decisions]))
+        assert np.isfinite([decision.bonus for decision in decisions]).all()
     assert np.mean(served[280:300]) < 0.2
     assert np.mean(served[380:]) > 0.7
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from loadtests.learning import theory
-from optimist.offline.simulation.problems import Linear, Rates
+from optimist.offline.simulation.problems import LinearProblem, Rates
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def test_worst_case_regret_grows_as_claimed(name, runs):
 
 def test_the_intervals_hold():
     assert all(theory.ucb1_intervals_held(Rates([0.5, 0.4]), 300, seed) for seed in range(5))
-    assert all(theory.ball_held(Linear(3, 5, shared=True), 150, seed) for seed in range(5))
+    assert all(theory.ball_held(LinearProblem(3, 5, shared=True), 150, seed) for seed in range(5))
 
 
 def test_linucb_pays_for_dimensions_and_not_for_actions():
@@ -34,7 +34,7 @@ def test_linucb_pays_for_dimensions_and_not_for_actions():
 
 
 @pytest.mark.parametrize(
-    ("policy", "problem"), [("ucb1", Rates([0.2, 0.4, 0.5])), (theory.THEORY_LINUCB, Linear(3, 4))]
+    ("policy", "problem"), [("ucb1", Rates([0.2, 0.4, 0.5])), (theory.THEORY_LINUCB, LinearProblem(3, 4))]
 )
 def test_the_bounds_lie_above_true_regret_and_the_estimate_near_it(policy, problem):
     true, estimated, optimism, bound = theory.proxies(policy, problem, 3000, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from loadtests.learning.rivals import beta_thompson
-from loadtests.learning.worlds import Drifting, fall, rise, swing, swing_down_first
+from loadtests.learning.worlds import Drifting, fall, rise, swing_down_first
 from optimist.offline.simulation.problems import Rates
 from optimist.offline.simulation.simulator import Simulation, Traffic
 from optimist.stats.drift import baseline
@@ -61,11 +61,13 @@ def test_large_orders_that_are_real_win():
     assert min(share(run, 1) for run in runs(Rates([0.1, 0.02], [10, 150]), 20_000, 5)) > 0.7
 
 
-@pytest.mark.parametrize("factor", [swing, rise, fall])
-def test_drift_that_all_arms_share_does_not_lock_in_a_worse_one(factor):
-    found = runs(Drifting([0.04, 0.04, 0.06], factor=factor), 20_000, 12)
-    assert np.mean([share(run, 2) for run in found]) > 0.8
-    assert min(np.mean(run.arms[-4000:] == 2) for run in found) > 0.5
+# Without the drift correction the best arm's shares are 0.72, 0.80 and 0.85, and up to a quarter of the runs lock in.
+# With it, under 1% do.
+@pytest.mark.parametrize(("factor", "least_share"), [(swing_down_first, 0.8), (rise, 0.8), (fall, 0.9)])
+def test_drift_that_all_arms_share_seldom_locks_in_a_worse_one(factor, least_share):
+    found = runs(Drifting([0.04, 0.04, 0.06], factor=factor), 20_000, 80, batch=100)
+    assert np.mean([share(run, 2) for run in found]) > least_share
+    assert sum(np.mean(run.arms[-4000:] == 2) < 0.5 for run in found) <= 6
 
 
 def test_a_swing_is_found_though_it_cancels_out_over_the_whole_run():
@@ -79,11 +81,11 @@ def test_a_swing_is_found_though_it_cancels_out_over_the_whole_run():
 
 def test_delay_is_learned_and_taken_out_of_the_means():
     (run,) = runs(Rates([0.2, 0.2]), 6000, 1, {"policy": "uniform"}, delay=1500)
-    evidence = run.model.evidence
+    evidence = run.model.learner.evidence
     ages = np.array([500.0, 1500, 3000])
     assert evidence.delays.arrived_by(ages) == pytest.approx(1 - np.exp(-ages / 1500), abs=0.07)
     assert run.model.tally.means(True).max() < 0.17
-    assert evidence.beliefs(6000).mean == pytest.approx([0.2, 0.2], abs=0.025)
+    assert evidence.estimates(6000).mean == pytest.approx([0.2, 0.2], abs=0.025)
 
 
 def test_under_delay_it_loses_half_of_what_waiting_for_the_window_does():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from optimist.decisions.batch import Picks
+from optimist.decisions.batch import DecisionBatch
 from optimist.experiments.config import Config
 from optimist.experiments.definition import Definition
 from optimist.models.model import Model
@@ -22,7 +22,7 @@ def choose_each(service, names, **fields):
     return service.http.post("/choose/batch", json={"requests": requests}).json()["results"]
 
 
-def test_experiments_that_share_flights_keep_their_own_totals(new_experiment, service, replica):
+def test_experiments_that_share_commits_keep_their_own_totals(new_experiment, service, replica):
     callers = [new_experiment().put(arms=[f"{n}-a", f"{n}-b"]) for n in range(12)]
     names = [caller.name for caller in callers]
     for caller in callers:
@@ -46,7 +46,7 @@ def test_experiments_that_share_flights_keep_their_own_totals(new_experiment, se
 
 
 @pytest.mark.parametrize("damage", [("SET", "log", "junk"), ("HSET", "meta", "head", "x"), ("DEL", "meta")], ids=str)
-def test_damage_to_one_in_a_flight_neither_loses_nor_doubles_the_others(own_redis, damage):
+def test_damage_to_one_in_a_group_neither_loses_nor_doubles_the_others(own_redis, damage):
     with Service(redis_url=own_redis.url) as service:
         callers = [Caller(service.http, f"e{n}").put(arms=["a"]) for n in range(9)]
         names = [caller.name for caller in callers]
@@ -59,7 +59,7 @@ def test_damage_to_one_in_a_flight_neither_loses_nor_doubles_the_others(own_redi
         assert [caller.get()["decisions"] for caller in callers[::2]] == [23] * 5
 
 
-def test_a_flight_that_fails_midway_counts_nothing_twice(own_redis):
+def test_a_group_commit_that_fails_midway_counts_nothing_twice(own_redis):
     with Service(redis_url=own_redis.url) as service:
         callers = [Caller(service.http, f"e{n}").put(arms=["a"]) for n in range(6)]
         names = [caller.name for caller in callers]
@@ -71,7 +71,7 @@ def test_a_flight_that_fails_midway_counts_nothing_twice(own_redis):
 
 
 @pytest.mark.parametrize("settings", [{}, {"half_life_s": 5}], ids=["plain", "fading"])
-def test_when_a_worker_settles_or_reloads_makes_no_difference(settings):
+def test_when_a_worker_flushes_or_reloads_makes_no_difference(settings):
     rng = np.random.default_rng(0)
     definition = Definition.first(Config.model_validate({"arms": ["a", "b", "c"], **settings}))
     lazy, eager = (State("e", Model(definition), Signer("e", b""), 0, 0) for _ in range(2))
@@ -79,15 +79,15 @@ def test_when_a_worker_settles_or_reloads_makes_no_difference(settings):
     for _ in range(3000):
         at, size = at + int(rng.exponential(20_000)) + 1, int(rng.geometric(0.5))
         flags, halves = (DEFERRED * (rng.random(size) < 0.2)).tolist(), [0.5] * size
-        picks = Picks(rng.integers(3, size=size).tolist(), halves, halves, halves, [b""] * size, flags, {})
-        records = b"".join(frames.pack_records(picks))
+        decisions = DecisionBatch(rng.integers(3, size=size).tolist(), halves, halves, halves, [b""] * size, flags, {})
+        records = b"".join(frames.pack_records(decisions))
         counted += flags.count(0)
         for state in (lazy, eager):
             state.fold(at, frames.HEADER.pack(b"E", frames.HEADER.size + len(records), 0) + records)
-        eager.settle()
+        eager.flush()
         if rng.random() < 0.01:
             eager = State("e", snapshot.unpack("e", snapshot.pack(eager.model, None))[0], eager.signer, at, 0)
-    lazy.settle()
+    lazy.flush()
     assert lazy.model.tally.decisions.sum() == counted
     for name, array in lazy.model.dump().items():
         np.testing.assert_allclose(array, eager.model.dump()[name], rtol=1e-12, err_msg=name)

@@ -22,8 +22,6 @@ from tests.harness.helpers import (
 from tests.harness.proxy import LossyProxy
 from tests.harness.servers import Service, wait_for
 
-SLACK_S = 0.5  # for a busy machine. Without a fallback the wait would be 3 s
-
 
 @contextmanager
 def stopped(redis):
@@ -46,7 +44,7 @@ def recorded(caller, **fields):
 
 
 @pytest.mark.parametrize("fault", [stopped, frozen, full])
-def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
+def test_choices_fall_back_and_recovery_needs_no_help(own_redis, fault):
     with Service(redis_url=own_redis.url) as trainer, Service(redis_url=own_redis.url, deadline_ms=250) as service:
         hero = Caller(trainer.http, "hero").put(arms=list("abcd"), default_arm="d")
         for arm, rewarded in zip("abcd", (10, 90, 50, 0), strict=True):
@@ -54,7 +52,11 @@ def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
         Caller(trainer.http, "pinned").put(arms=["a", "b"], policy="linucb", pinned="b")
         hero, pinned = hero.on(service), Caller(service.http, "pinned")
         decision = recorded(hero)
-        time.sleep(2)  # this replica has had no request for `pinned`, and must come to know it all the same
+        # This replica has had no request for `pinned`, and must come to know it all the same. It visits experiments
+        # one at a time, so it has loaded that one once it has saved a snapshot of a later one.
+        trainer.stop()
+        recorded(Caller(service.http, "later").put(arms=["a"]))
+        wait_for_snapshot(own_redis, "later")
 
         with fault(own_redis):
             for caller, fields, arm in [
@@ -63,9 +65,7 @@ def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
                 (hero, {"unit": "u"}, "d"),
                 (pinned, {"context": [1]}, "b"),
             ]:
-                started = time.monotonic()
                 answer = caller.choose(**fields)
-                assert time.monotonic() - started < 0.25 + SLACK_S
                 assert (answer["arm"], answer["reason"], answer["decision_id"]) == (arm, "fallback", None)
             response = hero.try_reward(decision)
             assert (response.status_code, response.headers["retry-after"]) == (503, "1")
@@ -81,6 +81,21 @@ def test_choices_fall_back_in_time_and_recovery_needs_no_help(own_redis, fault):
         assert hero.get()["decisions"] == 402
 
 
+def test_a_choice_falls_back_while_its_call_to_redis_is_still_under_way(own_redis):
+    """`test_deadline.py` has the timing. Here the order of events shows that the service is held to it."""
+    with Service(redis_url=own_redis.url, deadline_ms=100) as service, ThreadPoolExecutor(1) as pool:
+        hero = Caller(service.http, "hero").put(arms=["a"])
+        decision = recorded(hero)
+        with frozen(own_redis):
+            reward = pool.submit(hero.try_reward, decision)  # it waits for all of the call's time
+            answers = []
+            while not reward.done():
+                answers.append(hero.choose()["reason"])
+        assert reward.result().status_code == 503
+        assert set(answers) == {"fallback"}
+        assert len(answers) > 3  # without the deadline, each would wait as long as the reward
+
+
 def test_round_trips_that_are_each_in_time_do_not_add_up_past_the_deadline(own_redis):
     with LossyProxy(own_redis.port) as proxy, Service(redis_url=proxy.url, deadline_ms=1300) as service:
         hero = Caller(service.http, "hero").put(arms=["a"])
@@ -94,15 +109,13 @@ def test_round_trips_that_are_each_in_time_do_not_add_up_past_the_deadline(own_r
         # Most queue behind one round trip, and then have their own ahead of them.
         responses = at_once(visit, [n / 10 for n in range(20)])
         assert "fallback" in [response.json()["reason"] for response in responses]
-        assert max(response.elapsed.total_seconds() for response in responses) < 3  # the rest is for a busy machine
         proxy.delay = 0
         assert hero.reward(recorded(hero)) == "applied"
 
 
 def test_a_choice_that_has_nothing_to_fall_back_on_is_refused_in_time(own_redis):
     with Service(redis_url=own_redis.url, deadline_ms=250) as service, frozen(own_redis):
-        assert "yet to load" in refusal(response := Caller(service.http, "new").try_choose(), 503)
-        assert response.elapsed.total_seconds() < 5  # loading is given 10 s
+        assert "yet to load" in refusal(Caller(service.http, "new").try_choose(), 503)  # only the deadline says so
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_sigma_and_its_inverse_can_be_read_straight_from_redis(experiment, redis
 
     fields = redis.client.hgetall(keys_of(experiment.name).snapshot)
     stored = {name[:-4].decode(): np.load(io.BytesIO(v)) for name, v in fields.items() if name.endswith(b".npy")}
-    assert fields[b"format"] == b"1"
+    assert fields[b"format"] == b"2"
     for slot, arm in enumerate(["a", "b"]):
         own = np.array([decision["arm"] == arm for decision in decisions])
         sigma, b, _ = ridge(contexts[own], rewards[own])
@@ -139,7 +139,7 @@ def test_finished_work_leaves_redis_though_the_experiment_is_idle(experiment, re
 def test_a_longer_window_does_not_reopen_a_reward_that_was_forgotten(experiment, redis):
     decision = experiment.put(arms=["a"], reward={"window_s": 3}).choose()
     experiment.reward(decision)
-    wait_for(lambda: not redis.client.exists(keys_of(experiment.name).marks))
+    wait_for(lambda: not redis.client.exists(keys_of(experiment.name).reward_states))
     experiment.put(arms=["a"], reward={"window_s": 3600})
     refusal(experiment.try_reward(decision), 410)
     time.sleep(0.01)

@@ -5,7 +5,7 @@ import pytest
 
 from loadtests.faults import chaos
 from optimist.errors import UnavailableError
-from optimist.store.connection.router import Link
+from optimist.store.connection.router import Router
 from tests.harness import topologies
 from tests.harness.caller import Caller
 from tests.harness.helpers import command, frozen, refusal
@@ -73,10 +73,10 @@ def test_a_replica_that_is_slow_at_start_up_is_still_waited_for(tmp_path):
     with topologies.sentinel(tmp_path) as watched:
 
         async def write():
-            async with Link(watched.primary.url) as link:
-                await link.patiently(b"", lambda node: node.redis.set("lagging", 1))
-                await link.probe()
-                await link.patiently(b"", lambda node: node.write(("SET", "key", 1)))
+            async with Router(watched.primary.url) as router:
+                await router.with_retries(b"", lambda node: node.redis.set("lagging", 1))
+                await router.probe()
+                await router.with_retries(b"", lambda node: node.write(("SET", "key", 1)))
 
         with frozen(watched.replica), pytest.raises(UnavailableError):
             asyncio.run(write())

@@ -1,12 +1,14 @@
 import asyncio
 import json
 import os
+import selectors
 import signal
+import socket
 import subprocess
 import sys
 import threading
-import time
 import uuid
+from contextlib import closing
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -140,7 +142,7 @@ def test_an_answer_from_something_else_fails_no_page_and_no_command_crashes(erro
         server.shutdown()
 
 
-def test_it_keeps_its_deadline_when_the_service_is_frozen_or_stopped(own_redis, errors):
+def test_it_serves_the_default_when_the_service_is_frozen_or_stopped(own_redis, errors):
     async def choose_async():
         async with AsyncClient(service.url, deadline=0.2, on_error=errors.append) as client:
             return await client.choose("hero", default="z")
@@ -157,10 +159,34 @@ def test_it_keeps_its_deadline_when_the_service_is_frozen_or_stopped(own_redis, 
         ]:
             halt()
             for choose in (lambda: client.choose("hero", default="z"), lambda: asyncio.run(choose_async())):
-                started = time.monotonic()
                 decision = choose()
                 assert (decision.arm, decision.error.code) == ("z", code)
-                assert time.monotonic() - started < 0.2 + 0.5  # the rest is for a busy machine
+
+
+class SkippingSelector(selectors.DefaultSelector):
+    """Keeps a clock of its own, which jumps to the next timer whenever no socket is ready."""
+
+    now = 0.0
+
+    def select(self, timeout=None):
+        if not (ready := super().select(0.01)):
+            self.now += timeout or 0
+        return ready
+
+
+@pytest.mark.parametrize("is_listening", [True, False], ids=["silent", "refusing"])
+def test_a_choice_ends_within_its_deadline_with_its_retries(errors, is_listening):
+    async def choose(url):
+        async with AsyncClient(url, deadline=3, on_error=errors.append) as client:
+            return await client.choose("hero", default="z"), selector.now
+
+    selector = SkippingSelector()
+    with closing(asyncio.SelectorEventLoop(selector)) as loop, socket.create_server(("127.0.0.1", 0)) as silent:
+        loop.time = lambda: selector.now
+        port = silent.getsockname()[1] if is_listening else free_port()
+        decision, seconds = loop.run_until_complete(choose(f"http://127.0.0.1:{port}"))
+    assert (decision.arm, decision.error.code) == ("z", "timeout" if is_listening else "unreachable")
+    assert 0 < seconds <= 3 + 1e-6
 
 
 def test_a_retry_after_a_lost_answer_counts_once(experiment, errors):

@@ -9,7 +9,7 @@ from tests.harness.caller import Caller
 from tests.harness.helpers import command
 from tests.harness.servers import ROOT, Service
 
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 
 
 def snippet(page, language, service, containing=""):

@@ -11,6 +11,7 @@ secret: optimist
 redisCaSecret: ""
 
 replicas: 2
+strategy: RollingUpdate  # Recreate, for an upgrade that changes the stored format
 workers: 1 # for each replica: one for each core that it is given
 deadlineMs: 250
 

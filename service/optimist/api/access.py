@@ -14,6 +14,8 @@ Headers = Iterable[tuple[bytes, bytes]]
 
 
 class Need(Enum):
+    """The keys that a route accepts, in the words of its error message."""
+
     NOTHING = "no key"
     APP = "the app key or the admin key"
     READ = "the read key or the admin key"
@@ -21,6 +23,7 @@ class Need(Enum):
 
 
 def is_loopback(host: str) -> bool:
+    """Say whether a host is this machine's loopback address."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -28,6 +31,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_exposure(settings: Settings) -> None:
+    """Raise `StartupError` if the settings would leave the service open to others."""
     if listed_keys(settings.admin_key):
         return
     example = "for instance OPTIMIST_ADMIN_KEY=$(openssl rand -hex 24)"
@@ -38,6 +42,8 @@ def check_exposure(settings: Settings) -> None:
 
 
 class Access:
+    """Checks each request's key."""
+
     def __init__(self, settings: Settings) -> None:
         # Keys are looked up by their hashes, so the time that takes says nothing about them.
         self._grants: dict[bytes, list[Need]] = {}
@@ -50,6 +56,7 @@ class Access:
                 self._grants.setdefault(_hashed(key.encode()), []).extend(needs)
 
     def check(self, headers: Headers, need: Need) -> None:
+        """Raise `UnauthorizedError` or `ForbiddenError` unless the headers carry a key that meets the need."""
         if need is Need.NOTHING:
             return
         if not self._grants:

@@ -15,13 +15,13 @@ from fastapi import FastAPI
 from optimist.api import failures
 from optimist.api.access import Access
 from optimist.api.documentation import DESCRIPTION, KEYS
-from optimist.api.middleware import Front
+from optimist.api.middleware import Middleware
 from optimist.api.routes import console, decisions, evidence, experiments, monitoring
 from optimist.engine.engine import Engine
 from optimist.management.housekeeping import Housekeeper
-from optimist.metrics import Vitals
+from optimist.metrics import ReplicaMetrics
 from optimist.settings import Settings, listed_keys
-from optimist.store.connection.router import Link
+from optimist.store.connection.router import Router
 from optimist.store.store import Store
 
 
@@ -32,23 +32,26 @@ class Worker:
     settings: Settings  # with a Redis URL
     runtime: Path  # a folder that the replica's workers share
 
-    def __call__(self) -> Front:
-        vitals = Vitals.of_this_worker(self.runtime)
+    def __call__(self) -> Middleware:
+        metrics = ReplicaMetrics.of_this_worker(self.runtime, decisions.ROUTE_NAMES)
 
         @asynccontextmanager
         async def lifespan(app: FastAPI) -> AsyncIterator[None]:
             assert self.settings.redis_url
-            async with Link(self.settings.redis_url.get_secret_value()) as link:
-                await link.probe()
+            async with Router(self.settings.redis_url.get_secret_value()) as router:
+                await router.probe()
                 deadline, seed = self.settings.deadline_ms / 1000, self.settings.seed
-                front.engine = app.state.engine = Engine(Store(link), vitals, deadline, seed)
-                chores = [asyncio.create_task(Housekeeper(front.engine).run()), asyncio.create_task(link.watch())]
+                middleware.engine = app.state.engine = Engine(Store(router), metrics, deadline, seed)
+                background = [
+                    asyncio.create_task(Housekeeper(middleware.engine).run()),
+                    asyncio.create_task(router.watch()),
+                ]
                 _stop_with_parent()
-                _calm_collector()
+                _tune_garbage_collector()
                 yield
-                for chore in chores:
-                    chore.cancel()
-                await asyncio.wait(chores)
+                for task in background:
+                    task.cancel()
+                await asyncio.wait(background)
 
         app = FastAPI(
             title="Optimist",
@@ -69,12 +72,15 @@ class Worker:
         app.include_router(console.router)
         app.include_router(monitoring.guarded, dependencies=keys)
         app.include_router(monitoring.probes)
-        front = Front(app, Access(self.settings), vitals)
-        return front
+        middleware = Middleware(app, Access(self.settings), metrics)
+        return middleware
 
 
 def _stop_with_parent() -> None:
-    """A worker that outlived a killed supervisor would keep the port from the next one."""
+    """Stop this worker when its supervisor dies.
+
+    A worker that outlived a killed supervisor would keep the port from the next one.
+    """
     if parent := multiprocessing.parent_process():
         loop = asyncio.get_running_loop()
 
@@ -85,8 +91,8 @@ def _stop_with_parent() -> None:
         loop.add_reader(parent.sentinel, stop)
 
 
-def _calm_collector() -> None:
-    """Requests leave few cycles, so look for them rarely, and never among the objects made at start-up."""
+def _tune_garbage_collector() -> None:
+    """Collect rarely, since requests leave few cycles, and never among the objects made at start-up."""
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)

@@ -30,7 +30,7 @@ _MEANINGS = {
 
 
 def failures(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """The given error responses, and those that any route can give."""
+    """Return the given error responses, and those that any route can give."""
     return {
         status: {"model": Failure, "description": _MEANINGS[status]}
         for status in sorted({401, 403, 422, 503, *statuses})

@@ -1,4 +1,4 @@
-"""Gives every failure inside FastAPI the same form as those of the hot routes."""
+"""Gives every failure inside FastAPI the same form as those of the decision routes."""
 
 from typing import Any
 

@@ -1,8 +1,9 @@
-"""Every request comes here first, to be admitted, timed and counted. The hot routes are served here too."""
+"""Every request comes here first, to be admitted, timed and counted. The decision routes are served here too."""
 
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -14,17 +15,16 @@ from starlette.types import Message, Receive, Scope, Send
 
 from optimist import limits
 from optimist.api.access import Access, Headers, Need
-from optimist.api.fastpath.route import HotRoute
+from optimist.api.fastpath.route import DecisionRoute
 from optimist.api.routes.decisions import find_route
 from optimist.engine.engine import Engine
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, TooLargeError
-from optimist.metrics import Vitals
+from optimist.metrics import ReplicaMetrics
 from optimist.schema.validation import invalid
 
 logger = logging.getLogger(__name__)
 
 Response = tuple[int, bytes]  # a status and JSON
-Call = tuple[HotRoute, str, float, Callable[[Response], None]]  # with its path, its arrival, and where to respond
 
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/servingz", "/docs", "/openapi.json"}
 _JSON = (b"content-type", b"application/json")
@@ -35,11 +35,23 @@ _EXTRA_HEADERS = {
 }
 
 
-class Front:
+@dataclass(slots=True)
+class Call:
+    """A request to a decision route."""
+
+    route: DecisionRoute
+    path: str
+    arrived: float
+    respond: Callable[[Response], None]
+
+
+class Middleware:
+    """The ASGI application. It checks keys and sizes, serves the decision routes, and passes the rest to FastAPI."""
+
     engine: Engine  # set once the event loop runs
 
-    def __init__(self, rest: FastAPI, access: Access, vitals: Vitals) -> None:
-        self._rest, self._access, self._vitals = rest, access, vitals
+    def __init__(self, rest: FastAPI, access: Access, metrics: ReplicaMetrics) -> None:
+        self._rest, self._access, self._metrics = rest, access, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -49,10 +61,10 @@ class Front:
         route = find_route(scope["path"]) if scope["method"] == "POST" else None
         if not route:
             await self._pass_on(scope, receive, send)
-            self._vitals.latency["other"].observe(perf_counter() - arrived)
+            self._metrics.latency["other"].observe(perf_counter() - arrived)
             return
         responses: asyncio.Queue[Response] = asyncio.Queue()
-        call = route, scope["path"], arrived, responses.put_nowait
+        call = Call(route, scope["path"], arrived, responses.put_nowait)
         try:
             self.begin(call, await self._admit(scope, receive, Need.APP))
         except OptimistError as error:
@@ -60,7 +72,7 @@ class Front:
         await _respond(send, await responses.get())
 
     def admits(self, headers: Headers) -> bool:
-        """Whether a request with these headers may use the hot routes."""
+        """Say whether a request with these headers may use the decision routes."""
         try:
             self._access.check(headers, Need.APP)
         except OptimistError:
@@ -69,9 +81,9 @@ class Front:
 
     def begin(self, call: Call, body: bytes) -> None:
         """Start on an admitted request. Whatever comes of it is sent as a response, and never raised."""
-        route, path, _, _ = call
+        route = call.route
         try:
-            route.start(self.engine, path, body, partial(self._finish, call))
+            route.start(self.engine, call.path, body, partial(self._finish, call))
         except ValidationError as error:
             self._finish(call, invalid(error.errors(include_url=False, include_input=False)))
         except OptimistError as error:
@@ -81,7 +93,7 @@ class Front:
             self._finish(call, InternalError())
 
     def _finish(self, call: Call, result: Any) -> None:
-        route, path, arrived, send = call
+        route, path = call.route, call.path
         try:
             status, content = route.present(path, result)
             body = orjson.dumps(content)
@@ -91,8 +103,8 @@ class Front:
             body = orjson.dumps(content)
         if status != 200:
             self._count(route.name, status)
-        self._vitals.latency[route.name].observe(perf_counter() - arrived)
-        send((status, body))
+        self._metrics.latency[route.name].observe(perf_counter() - call.arrived)
+        call.respond((status, body))
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def replay() -> Message:
@@ -127,15 +139,17 @@ class Front:
         raise TooLargeError(f"body: it is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
 
     def _count(self, route: str, status: int) -> None:
-        if counter := self._vitals.errors.get((route, status)):
+        if counter := self._metrics.errors.get((route, status)):
             counter.add()
 
 
 def extra_headers(status: int) -> list[tuple[bytes, bytes]]:
+    """Return the headers that go with a status, such as `Retry-After`."""
     return _EXTRA_HEADERS.get(status, [])
 
 
 def headers_for(status: int, body: bytes) -> list[tuple[bytes, bytes]]:
+    """Return all the headers of a JSON response."""
     return [_JSON, (b"content-length", b"%d" % len(body)), *extra_headers(status)]
 
 

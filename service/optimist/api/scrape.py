@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 
 from optimist.engine.engine import Engine
 from optimist.errors import UnavailableError, UnknownExperimentError, UnreadableError
-from optimist.metrics import Histogram, Vitals
+from optimist.metrics import Histogram, ReplicaMetrics
 from optimist.models.model import Model
 from optimist.reports import health
 from optimist.reports.regret import regret_of
@@ -56,15 +56,18 @@ _FAMILIES = {
 
 
 class Scrape:
+    """The samples of one scrape, as a Prometheus collector."""
+
     def __init__(self) -> None:
         self._families = {name: Metric(f"optimist_{name}", text, kind) for name, (kind, text) in _FAMILIES.items()}
 
     @classmethod
-    async def of(cls, engine: Engine, vitals: Vitals) -> Self:
+    async def of(cls, engine: Engine, metrics: ReplicaMetrics) -> Self:
+        """Gather this replica's own metrics, and those of every experiment."""
         scrape = cls()
-        scrape._add_vitals(vitals)
+        scrape._add_replica(metrics)
         try:
-            for node, (used, limit) in (await memory(engine.store.link)).items():
+            for node, (used, limit) in (await memory(engine.store.router)).items():
                 scrape._add("redis_used_bytes", used, node=node)
                 scrape._add("redis_limit_bytes", limit, node=node)
             for name in await engine.store.registry.names():
@@ -76,6 +79,7 @@ class Scrape:
         return scrape
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the metrics that have samples."""
         return (family for family in self._families.values() if family.samples)
 
     async def _add_experiment(self, engine: Engine, name: str) -> None:
@@ -93,13 +97,12 @@ class Scrape:
             self._add("reward_outcomes", count, experiment=name, outcome=outcome)
 
     def _add_model(self, name: str, model: Model, now: float) -> None:
-        tally, config = model.tally, model.config
-        bonuses = None if model.space else config.policy.bonuses(model.evidence, now)
+        tally, bonuses = model.tally, model.learner.bonuses(now)
         columns = {
             "decisions": tally.decisions,
             "rewards": tally.rewards,
             "reward_sum": tally.reward_sum,
-            "arm_mean": tally.means(model.evidence.silence_is_zero),
+            "arm_mean": tally.means(model.learner.evidence.silence_is_zero),
             "arm_bonus": tally.last_bonus if bonuses is None else bonuses,
             "arm_traffic_share": tally.decisions / max(tally.decisions.sum(), 1),
         }
@@ -125,16 +128,16 @@ class Scrape:
                 if value is not None:
                     self._add(family, value, experiment=name)
 
-    def _add_vitals(self, vitals: Vitals) -> None:
-        for route, histogram in vitals.latency.items():
+    def _add_replica(self, metrics: ReplicaMetrics) -> None:
+        for route, histogram in metrics.latency.items():
             self._add_histogram("request_duration_seconds", histogram, route=route)
-        for (route, status), counter in vitals.errors.items():
+        for (route, status), counter in metrics.errors.items():
             # A series that alerts watch exists from the start, or its first error would not be an increase.
             if counter.cells[0] or status >= 429:
                 self._add("request_errors", counter.cells[0], route=route, status=str(status))
-        self._add("fallbacks", vitals.fallbacks.cells[0])
-        self._add_histogram("batch_size", vitals.batch_size)
-        self._add_histogram("model_lag_seconds", vitals.model_lag)
+        self._add("fallbacks", metrics.fallbacks.cells[0])
+        self._add_histogram("batch_size", metrics.batch_size)
+        self._add_histogram("model_lag_seconds", metrics.model_lag)
 
     def _add(self, name: str, value: float, **labels: str) -> None:
         family = self._families[name]

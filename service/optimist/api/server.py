@@ -17,7 +17,7 @@ from uvicorn.supervisors import Multiprocess
 
 from optimist.api.access import check_exposure
 from optimist.api.app import Worker
-from optimist.api.fastpath.protocol import ShortcutProtocol
+from optimist.api.fastpath.protocol import FastPathProtocol
 from optimist.errors import StartupError
 from optimist.settings import Settings
 from optimist.store.checks import check_redis
@@ -48,7 +48,7 @@ def serve(settings: Settings, announce: Callable[[list[str]], object]) -> None:
             factory=True,
             workers=settings.workers,
             lifespan="on",
-            http=ShortcutProtocol,
+            http=FastPathProtocol,
             ws="none",
             log_config=logging,
             log_level="warning",

@@ -43,6 +43,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line, and turn expected failures into messages."""
     # The matrices are small, and one worker has one core. This must be set before numpy is imported.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")

@@ -57,7 +57,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _experiments_in(content: object) -> dict[str, Any]:
-    """Keys that start with `x-` are free for anchors, as in a Compose file."""
+    """Return a file's experiments. Keys that start with `x-` are free for anchors, as in a Compose file."""
     form = "It must have this form:\nexperiments:\n  hero:\n    arms: [a, b]"
     if not isinstance(content, dict) or not isinstance(experiments := content.get("experiments"), dict):
         raise ValueError(f"it lists no experiments. {form}")
@@ -96,7 +96,7 @@ def _differences(current: dict[str, Any], wanted: dict[str, Any]) -> Iterator[st
 
 
 def _flattened(config: dict[str, Any]) -> dict[str, str]:
-    """One line for each setting that has a value."""
+    """Return each setting that has a value, by its dotted name."""
     fields = {name: value for name, value in config.items() if name not in ("arms", "policy", "reward")}
     fields |= {f"{part}.{name}": value for part in ("policy", "reward") for name, value in config.get(part, {}).items()}
     if arms := config.get("arms"):

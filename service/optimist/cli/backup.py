@@ -74,7 +74,10 @@ def restore(
 
 @contextmanager
 def _replacing(file: Path) -> Iterator[gzip.GzipFile]:
-    """`file` changes only once the new one is whole and on disk. It holds secrets, so only its owner can read it."""
+    """Yield a file to write the backup to.
+
+    `file` changes only once the new one is whole and on disk. It holds secrets, so only its owner can read it.
+    """
     with tempfile.NamedTemporaryFile(dir=file.parent, prefix=file.name, delete=False) as partial:
         try:
             with gzip.GzipFile("", "wb", 1, partial) as packed:
@@ -95,14 +98,14 @@ def _chosen(names: list[str], only: list[str] | None) -> list[str]:
 def _with_store(
     run: Callable[["Store", str], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
 ) -> None:
-    """`run` is also given words for where the store is."""
+    """Connect to Redis, or start a private one, and call `run`. `run` is also given words for where the store is."""
     from optimist.store.connection.private import holds_data, private_redis, running_url
-    from optimist.store.connection.router import Link
+    from optimist.store.connection.router import Router
     from optimist.store.store import Store
 
     async def connected(url: str, place: str) -> None:
-        async with Link(url) as link:
-            await run(Store(link), place)
+        async with Router(url) as router:
+            await run(Store(router), place)
 
     settings = settings_from(redis_url=redis_url, data_dir=data_dir)
     with ExitStack() as stack:

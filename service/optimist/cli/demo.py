@@ -51,7 +51,7 @@ def demo(
 
 
 def _visit(http: httpx.Client, visitors: int) -> list[tuple[str, bool]]:
-    """Like an app, it reports only the clicks."""
+    """Send that many visitors, and report only their clicks, as an app would."""
     chosen = http.post("/choose/batch", json={"requests": [{"experiment": "headline"}] * visitors})
     decisions = chosen.raise_for_status().json()["results"]
     clicked = [random.random() < CLICK_RATES[decision["arm"]] for decision in decisions]
@@ -73,7 +73,7 @@ def _table(shown: list[str], clicks: Counter[str]) -> Table:
 
 @contextmanager
 def _service() -> Iterator[httpx.Client]:
-    """A service of its own, which ignores the user's settings so that it cannot touch their data."""
+    """Run a service that ignores the user's settings, so that it cannot touch their data."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("OPTIMIST_")}

@@ -13,7 +13,7 @@ from optimist.cli.remote import LOCAL, Experiment, Remote, ServiceError, Url, co
 from optimist.errors import InputError
 
 if TYPE_CHECKING:
-    from optimist.offline.files.results import Results
+    from optimist.offline.files.results import ResultsFile
 
 
 def import_results(
@@ -25,12 +25,12 @@ def import_results(
 ) -> None:
     """Warm-start an experiment from past results. A bad file changes nothing, and the same data counts once."""
     from optimist.experiments.definition import Definition
-    from optimist.offline.files.results import Results
+    from optimist.offline.files.results import ResultsFile
 
     remote = Remote(url)
     summary = remote.call("GET", path_of(experiment))
     stored = {"config": summary["config"], "shape": summary["shape"], "slots": list(summary["arms"])}
-    results = Results(file, Definition.model_validate(stored), has_decisions=summary["decisions"] > 0)
+    results = ResultsFile(file, Definition.model_validate(stored), has_decisions=summary["decisions"] > 0)
 
     digest, counts = hashlib.sha256(), {"applied": 0, "duplicate": 0}
     sizes = []  # the decisions in each part
@@ -61,7 +61,7 @@ def import_results(
     _print(as_json, figures, f"Imported {counted(counts['applied'], 'decision')}.{before}")
 
 
-def _say_how_read(results: "Results") -> None:
+def _say_how_read(results: "ResultsFile") -> None:
     if results.has_totals:
         err.print("Each row is read as the totals of many decisions.")
     if features := results.features:
@@ -79,7 +79,7 @@ def _print(as_json: bool, figures: dict[str, int], sentence: str) -> None:
 
 
 def _is_own(remote: Remote, experiment: str, decision_id: str) -> bool:
-    """Whether the experiment issued that id, and has not been reset since."""
+    """Say whether the experiment issued that id, and has not been reset since."""
     try:
         remote.send("GET", f"{path_of(experiment)}/log", params={"after": decision_id, "limit": 1})
     except ServiceError as error:

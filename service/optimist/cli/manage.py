@@ -97,6 +97,7 @@ def erase(unit: str, url: Url = LOCAL, as_json: AsJson = False) -> None:
 
 
 def confirm(question: str, yes: bool) -> None:
+    """Ask a question, and stop unless the answer is yes."""
     if yes:
         return
     if not sys.stdin.isatty():

@@ -19,7 +19,7 @@ POLICY_HELP = "A name, or name:key=value,key=value, or JSON. Repeat it to compar
 
 
 def settings_from(**flags: Any) -> "Settings":
-    """The flags that were given, over the environment's variables."""
+    """Return the flags that were given, over the environment's variables."""
     from pydantic import ValidationError
 
     from optimist.settings import Settings
@@ -34,7 +34,8 @@ def settings_from(**flags: Any) -> "Settings":
 
 
 def parse_policy(text: str) -> dict[str, Any]:
-    """
+    """Read the value of one `--policy` option.
+
     >>> parse_policy("linucb:alpha=0.5,intercept=true")
     {'name': 'linucb', 'alpha': 0.5, 'intercept': True}
     """
@@ -57,6 +58,9 @@ def parse_policy(text: str) -> dict[str, Any]:
 
 
 def parse_policies(texts: list[str]) -> dict[str, dict[str, Any]]:
-    """By the text that named each. Bare names may share one option, with commas between them."""
+    """Read all `--policy` options.
+
+    By the text that named each. Bare names may share one option, with commas between them.
+    """
     each = [part.strip() for text in texts for part in ([text] if set(text) & set(":{") else text.split(","))]
     return {text: parse_policy(text) for text in each}

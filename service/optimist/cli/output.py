@@ -16,15 +16,18 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap
 
 
 def fail(message: str) -> NoReturn:
+    """Print an error, and exit with status 1."""
     err.print(f"Error: {message}", style="red")
     sys.exit(1)
 
 
 def print_json(content: object) -> None:
+    """Print JSON, for scripts."""
     print(json.dumps(content, indent=2))
 
 
 def table(*texts: str, numbers: Sequence[str] = ()) -> Table:
+    """Return an empty table with these columns of text, and then of numbers."""
     columns = [Column(title, overflow="fold") for title in texts] + [
         Column(title, justify="right") for title in numbers
     ]
@@ -32,15 +35,17 @@ def table(*texts: str, numbers: Sequence[str] = ()) -> Table:
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that an arm's name cannot drive the terminal."""
+    """Spell out control characters, so that an arm's name cannot drive the terminal."""
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def counted(count: int, thing: str) -> str:
+    """Return a count with its noun, as in "2 decisions"."""
     return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def number(value: float | None, style: str = "") -> str:
+    """Format a number, or a dash for None."""
     if value is None:
         return "–"
     return format(value, style or (",.0f" if abs(value) >= 1_000 else ".4g"))
@@ -48,7 +53,7 @@ def number(value: float | None, style: str = "") -> str:
 
 @contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[..., None]]:
-    """Yields a function that adds one step, or with an argument sets how much is done. It draws on stderr."""
+    """Show a progress bar on stderr. Yields a function that adds one step, or is told how much is done."""
     with Progress(console=err, transient=err.is_terminal) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done=None: bar.advance(task) if done is None else bar.update(task, completed=done)

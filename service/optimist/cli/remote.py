@@ -15,12 +15,16 @@ Experiment = Annotated[str, Argument(help="The experiment's name.")]
 
 
 class ServiceError(InputError):
+    """An error that the service answered with."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Remote:
+    """The service that a command talks to."""
+
     def __init__(self, url: str) -> None:
         if not url.startswith(("http://", "https://")):
             raise InputError("--url or OPTIMIST_URL: it must start with http:// or https://.")
@@ -30,6 +34,7 @@ class Remote:
         self._http = httpx.Client(headers={"X-API-Key": key} if key else {}, timeout=120)
 
     def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Make a request, and raise unless it succeeds."""
         try:
             response = self._http.request(method, self._url + path, **options)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -48,12 +53,14 @@ class Remote:
         raise ServiceError(response.status_code, message)
 
     def call(self, method: str, path: str, body: object = None, version: int | None = None) -> Any:
+        """Send JSON and return the answer's. With a `version`, the experiment must still be at it."""
         headers = {} if version is None else {"If-Match": f'"{version}"'}
         response = self.send(method, path, json=body, headers=headers)
         return None if response.status_code == 204 else content_of(response)
 
 
 def content_of(response: httpx.Response) -> Any:
+    """Return a response's JSON."""
     try:
         return response.json()
     except ValueError:
@@ -65,9 +72,10 @@ def _foreign(response: httpx.Response) -> InputError:
 
 
 def path_of(experiment: str) -> str:
+    """Return an experiment's path."""
     return f"/experiments/{escaped(experiment)}"
 
 
 def escaped(text: str) -> str:
-    """As one part of a path. Left as they are, "." and ".." would lead to another route."""
+    """Escape text as one part of a path. Left as they are, "." and ".." would lead to another route."""
     return quote(text, safe="").replace(".", "%2E")

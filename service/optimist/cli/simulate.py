@@ -41,7 +41,7 @@ def simulate(
     """Compare policies offline, with the code that the service runs."""
     from optimist.offline.simulation.comparison import compare
     from optimist.offline.simulation.labelled import read_labelled
-    from optimist.offline.simulation.problems import Linear, Rates
+    from optimist.offline.simulation.problems import LinearProblem, Rates
     from optimist.offline.simulation.simulator import Simulation, Traffic
     from optimist.policies import POLICIES
 
@@ -54,11 +54,11 @@ def simulate(
         problem = read_labelled(csv, label)
         decisions = min(decisions, len(problem.labels))
     else:
-        problem = Linear(linear, arms, shared) if linear else Rates(_rates(rates or ""))
+        problem = LinearProblem(linear, arms, shared) if linear else Rates(_rates(rates or ""))
     usual = ["linucb", "linucb:alpha=1", "thompson"] if rates is None else ["ucb", "thompson", "ucb1", "uniform"]
     settings = {name: {"policy": spec} for name, spec in parse_policies(policy or usual).items()}
     for each in settings.values():
-        if rates and (needy := POLICIES.get(str(each["policy"].get("name")))) and needy.takes_features == "always":
+        if rates and (known := POLICIES.get(str(each["policy"].get("name")))) and not known.works_without_features:
             name = each["policy"]["name"]
             raise InputError(f"--policy: {name} needs a context, so use --linear or --csv in place of --rates.")
         Simulation(problem, each, Traffic(1)).run()  # so that a mistake shows before the long wait

@@ -20,7 +20,10 @@ QUIET_S = 10.0  # between log lines about the same failure of `choose`
 
 
 class AsyncClient:
-    """Use it from one event loop. `url` is OPTIMIST_URL by default, or else the local service."""
+    """The client for asyncio.
+
+    Use it from one event loop. `url` is OPTIMIST_URL by default, or else the local service.
+    """
 
     def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
         if unknown := options.keys() - ClientOptions.__annotations__.keys():
@@ -117,7 +120,7 @@ class AsyncClient:
 
 
 def _without_nans(features: object) -> object:
-    """NaN is how pandas writes a missing value."""
+    """Replace NaN, which is how pandas writes a missing value, by None."""
     if not isinstance(features, Mapping):
         return features
     return {name: None if _is_nan(value) else value for name, value in features.items()}
@@ -134,7 +137,10 @@ def _is_nan(value: object) -> bool:
 
 
 def _naming(decision: Target, options: TargetOptions) -> dict[str, Any] | None:
-    """The fields that name a decision, or None if it was never recorded. A misspelt one is for the service to name."""
+    """Return the fields that name a decision, or None if it was never recorded.
+
+    A misspelt one is for the service to name.
+    """
     decision_id = decision.decision_id if isinstance(decision, Decision | Rank) else decision
     request = {**options, "decision_id": options.get("decision_id") if decision_id is None else decision_id}
     if request["decision_id"] is None:

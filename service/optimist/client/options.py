@@ -13,6 +13,8 @@ Target = Decision | Rank | str | None
 
 
 class ClientOptions(TypedDict, total=False):
+    """The settings of a client."""
+
     key: str | None  # OPTIMIST_APP_KEY by default
     deadline: float  # seconds for a whole `choose`, retries included. 0.3 by default
     reward_deadline: float  # the same for `reward` and `expose`. 2 by default
@@ -35,7 +37,7 @@ class ChooseOptions(TypedDict, total=False):
 
 
 class TargetOptions(TypedDict, total=False):
-    """In place of a decision: its id, or a unit's latest one."""
+    """The fields that name a decision: its id, or else an experiment and a unit."""
 
     decision_id: str | None
     experiment: str
@@ -43,4 +45,6 @@ class TargetOptions(TypedDict, total=False):
 
 
 class RewardOptions(TargetOptions, total=False):
+    """The fields of `POST /reward`, but for the reward itself."""
+
     reward_id: str | int | UUID

@@ -12,12 +12,14 @@ from optimist.client.transport import Transport
 
 BATCH = 1_000
 CAPACITY = 100_000
-PATIENCE_S = 60.0  # for one reward, while the service is down
+GIVE_UP_S = 60.0  # for one reward, while the service is down
 ATTEMPT_S = 5.0
 PAUSE_S = 0.25
 
 
 class Outbox:
+    """The queue of background rewards."""
+
     def __init__(self, transport: Transport, report: Callable[[ClientError], None]) -> None:
         self._transport, self._report = transport, report
         self._waiting: deque[tuple[bytes, float]] = deque()  # a request as JSON, and when to give up on it
@@ -25,19 +27,22 @@ class Outbox:
         self._closing = False
 
     def put(self, request: bytes) -> None:
+        """Queue a reward, as JSON."""
         if len(self._waiting) >= CAPACITY:
             self._give_up(request, ClientError("queue_full", f"{CAPACITY:,} rewards are waiting already."))
             return
-        self._waiting.append((request, time.monotonic() + PATIENCE_S))
+        self._waiting.append((request, time.monotonic() + GIVE_UP_S))
         if not self._sender or self._sender.done():
             self._sender = asyncio.get_running_loop().create_task(self._send())
 
     async def flush(self, seconds: float) -> bool:
+        """Wait that long for the queue to empty, and say whether it has."""
         if self._sender:
             await asyncio.wait([self._sender], timeout=seconds)
         return not self._waiting
 
     async def close(self, seconds: float) -> None:
+        """Flush, and report the rewards that are left."""
         if not await self.flush(seconds) and self._sender:
             self._closing = True
             self._sender.cancel()

@@ -8,7 +8,10 @@ _PASSING = {"timeout", "unreachable", "unavailable", "overloaded", "internal", "
 
 
 class ClientError(Exception):
-    """`code` is the service's own, or `timeout`, `unreachable`, `bad_answer` or `queue_full`."""
+    """A request that failed.
+
+    `code` is the service's own, or `timeout`, `unreachable`, `bad_answer` or `queue_full`.
+    """
 
     def __init__(self, code: str, message: str, request: Mapping[str, Any] | None = None) -> None:
         super().__init__(code, message, request)
@@ -17,6 +20,7 @@ class ClientError(Exception):
 
     @classmethod
     def of(cls, failure: Mapping[str, Any]) -> Self:
+        """Read the service's error."""
         return cls(failure["error"]["code"], failure["error"]["message"])
 
     def __str__(self) -> str:
@@ -30,6 +34,8 @@ class ClientError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Rank:
+    """One place in a ranking, which can be rewarded on its own."""
+
     arm: str
     decision_id: str | None
     value: Any
@@ -37,7 +43,7 @@ class Rank:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """`reason` is `default` when the caller's own default was used, and `error` then says why."""
+    """The arm to show. `reason` is `default` when the caller's own default was used, and `error` then says why."""
 
     arm: str
     value: Any
@@ -51,6 +57,7 @@ class Decision:
 
     @classmethod
     def of(cls, answer: Mapping[str, Any]) -> Self:
+        """Read the service's answer."""
         return cls(
             **{name: answer[name] for name in ("arm", "value", "reason", "decision_id", "probability")},
             ranking=tuple(Rank(r["arm"], r["decision_id"], r["value"]) for r in answer.get("ranking", ())),
@@ -61,11 +68,15 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """`skipped`: the decision was never recorded, so there is nothing to reward. `failed`: see `error`."""
+    """What became of a reward or an exposure.
+
+    `skipped`: the decision was never recorded, so there is nothing to reward. `failed`: see `error`.
+    """
 
     status: Literal["applied", "duplicate", "ignored", "skipped", "failed"]
     error: ClientError | None = None
 
     @classmethod
     def of(cls, answer: Mapping[str, Any]) -> Self:
+        """Read the service's answer."""
         return cls(answer["status"])

@@ -21,7 +21,10 @@ Result = TypeVar("Result")
 
 
 class Client:
-    """Make one and share it: it is safe across threads and `fork`. `AsyncClient` documents the methods."""
+    """The blocking client.
+
+    Make one and share it: it is safe across threads and `fork`. `AsyncClient` documents the methods.
+    """
 
     def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
         self._make = functools.partial(AsyncClient, url, **options)
@@ -37,27 +40,32 @@ class Client:
     def choose(
         self, experiment: str, *, default: str, default_value: Any = None, **options: Unpack[ChooseOptions]
     ) -> Decision:
+        """Get an arm within the deadline, or else `default`."""
         runner = self._runner()
         return runner.wait(runner.client.choose(experiment, default=default, default_value=default_value, **options))
 
     def reward(self, decision: Target = None, reward: float = 1, **options: Unpack[RewardOptions]) -> Outcome:
+        """Send a reward, and wait until it is counted."""
         runner = self._runner()
         return runner.wait(runner.client.reward(decision, reward, **options))
 
     def reward_later(self, decision: Target = None, reward: float = 1, **options: Unpack[RewardOptions]) -> None:
+        """Send a reward in the background."""
         runner = self._runner()
         runner.loop.call_soon_threadsafe(functools.partial(runner.client.reward_later, decision, reward, **options))
 
     def expose(self, decision: Target = None, **options: Unpack[TargetOptions]) -> Outcome:
+        """Say that a deferred decision was shown."""
         runner = self._runner()
         return runner.wait(runner.client.expose(decision, **options))
 
     def flush(self, seconds: float = 5) -> bool:
+        """Wait for the background rewards, and say whether none is left."""
         runner = self._runner()
         return runner.wait(runner.client.flush(seconds))
 
     def close(self, seconds: float = 5) -> None:
-        """This also runs when the interpreter exits."""
+        """Flush, and close the connections. This also runs when the interpreter exits."""
         if runner := self._runners.pop(os.getpid(), None):
             atexit.unregister(self.close)
             runner.wait(runner.client.close(seconds))
@@ -94,7 +102,10 @@ class _Runner:
 
 
 class _LookupThreads(ThreadPoolExecutor):
-    """At exit Python takes no new work for its thread pools, but the last rewards may still need a name looked up."""
+    """A pool for name lookups that still works at exit.
+
+    At exit Python takes no new work for its thread pools, but the last rewards may still need a name looked up.
+    """
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         try:

@@ -17,7 +17,7 @@ Answer = TypeVar("Answer")
 
 
 def encode(request: Mapping[str, Any]) -> bytes:
-    """Text that is not Unicode fails here, where it cannot spoil a batch."""
+    """Encode a request as JSON. Text that is not Unicode fails here, where it cannot spoil a batch."""
     try:
         return _ENCODER.encode(request).encode()
     except (TypeError, ValueError) as error:
@@ -25,7 +25,7 @@ def encode(request: Mapping[str, Any]) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """What apps often have at hand: NumPy's arrays and numbers, decimals, sets, UUIDs and dates."""
+    """Convert what apps often have at hand: NumPy's arrays and numbers, decimals, sets, UUIDs and dates."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -41,6 +41,8 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan
 
 
 class Transport:
+    """The client's HTTP connections."""
+
     def __init__(self, url: str, key: str | None) -> None:
         if not url.startswith(("http://", "https://")):
             raise ValueError("The service's URL must start with http:// or https://.")
@@ -51,12 +53,16 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
+        """Close the connections."""
         session, self._session = self._session, None
         if session:
             await session.close()
 
     async def post(self, path: str, body: bytes, deadline: float, read: Callable[[Any], Answer]) -> Answer:
-        """`read` makes sense of a successful answer's JSON. Whatever goes wrong is a `ClientError`."""
+        """Post a body, with retries until the deadline.
+
+        `read` makes sense of a successful answer's JSON. Whatever goes wrong is a `ClientError`.
+        """
         last = ClientError("timeout", f"The service did not answer within {deadline:g} s.")
         pause = 0.0
         try:

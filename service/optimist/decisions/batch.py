@@ -1,13 +1,14 @@
-"""What was decided for a run of requests, a column at a time."""
+"""What was decided for a run of requests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from optimist.decisions.explanation import Explanation
 
 
-class Pick(NamedTuple):
-    """One row of `Picks`."""
+class DecisionRow(NamedTuple):
+    """One row of `DecisionBatch`."""
 
     arm: int
     probability: float
@@ -18,8 +19,10 @@ class Pick(NamedTuple):
 
 
 @dataclass(slots=True)
-class Picks:
-    arms: list[int]  # places in each request's menu
+class DecisionBatch:
+    """Decisions that have been made but not yet logged, with one list for each field."""
+
+    arms: list[int]  # places in each request's action set
     probabilities: list[float]
     bonuses: list[float]
     gaps: list[float]
@@ -27,13 +30,21 @@ class Picks:
     flags: list[int]  # see `stats.events`
     explanations: dict[int, Explanation]  # by row
 
-    def extend(self, more: "Picks") -> None:
+    @classmethod
+    def of_rows(cls, rows: Sequence[DecisionRow]) -> Self:
+        """Collect one or more rows."""
+        arms, probabilities, bonuses, gaps, payloads, flags = map(list, zip(*rows, strict=True))
+        return cls(arms, probabilities, bonuses, gaps, payloads, flags, {})
+
+    def extend(self, more: "DecisionBatch") -> None:
+        """Append another batch."""
         self.explanations |= {len(self.arms) + row: each for row, each in more.explanations.items()}
         for column, added in zip(self._columns(), more._columns(), strict=True):
             column.extend(added)
 
-    def rows(self) -> list[Pick]:
-        return list(map(Pick, *self._columns()))
+    def rows(self) -> list[DecisionRow]:
+        """Return the decisions one by one."""
+        return list(map(DecisionRow, *self._columns()))
 
     def _columns(self) -> tuple[list[Any], ...]:
         return self.arms, self.probabilities, self.bonuses, self.gaps, self.payloads, self.flags

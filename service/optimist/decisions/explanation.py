@@ -1,44 +1,34 @@
 """Why a request got its arm."""
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
-from optimist.arrays import Floats
-from optimist.features.encoder import Space
-from optimist.models.actions import Ask
-from optimist.policies.base import Choices, Query
+from optimist.models.actions import DecisionRequest
+from optimist.models.learner import Learner
+from optimist.policies.base import Selection
 from optimist.schema.answers import Score
 
 DRIVERS = 5
 
 
 class Explanation(NamedTuple):
+    """Each eligible arm's score, and the features that did most for the chosen one."""
+
     scores: dict[str, Score]
     drivers: dict[str, float] | None
 
 
-def explain(ask: Ask, choices: Choices, query: Query, space: Space | None) -> Explanation:
-    """For the first request of a round."""
-    scores: dict[str, Score] = {
-        name: {"mean": mean, "bonus": bonus, "score": mean + bonus}
-        if math.isfinite(bonus)
-        else {"mean": mean, "bonus": None, "score": None}
-        for name, eligible, mean, bonus in zip(
-            ask.menu.ids, ask.eligible, choices.mean.tolist(), choices.bonus.tolist(), strict=False
-        )
-        if eligible
-    }
-    if not space or choices.theta is None or query.vectors is None:
-        return Explanation(scores, None)
-    terms = (choices.theta * query.vectors[0])[: len(ask.eligible)]  # [arms, d]
-    return Explanation(scores, _drivers(terms[choices.arms[0]] - terms[ask.eligible].mean(axis=0), space))
+def explain(learner: Learner, request: DecisionRequest, selection: Selection, now: float) -> Explanation:
+    """Explain the arm of the first request of a round."""
+    columns = request.actions.ids, request.eligible, selection.mean.tolist(), selection.bonus.tolist()
+    scores = {name: _score(mean, bonus) for name, eligible, mean, bonus in zip(*columns, strict=False) if eligible}
+    drivers = learner.drivers(request, selection.arms[0], now)
+    if drivers:
+        drivers = dict(sorted(drivers.items(), key=lambda driver: -abs(driver[1]))[:DRIVERS])
+    return Explanation(scores, drivers)
 
 
-def _drivers(leads: Floats, space: Space) -> dict[str, float]:
-    """What each feature adds to the chosen arm's mean, beyond what it adds to the average eligible arm's."""
-    effects: Counter[str] = Counter()
-    for feature, lead in zip(space.owners(), leads.tolist(), strict=True):
-        if feature and lead:
-            effects[feature] += lead
-    return dict(sorted(effects.items(), key=lambda effect: -abs(effect[1]))[:DRIVERS])
+def _score(mean: float, bonus: float) -> Score:
+    if math.isfinite(bonus):
+        return {"mean": mean, "bonus": bonus, "score": mean + bonus}
+    return {"mean": mean, "bonus": None, "score": None}

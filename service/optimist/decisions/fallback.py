@@ -1,55 +1,45 @@
 """Answers for which nothing is recorded: previews, and choices while Redis cannot be reached."""
 
-from dataclasses import replace
-
-import numpy as np
-
-from optimist.decisions.decider import Decider
-from optimist.decisions.request import ask_for, narrow, shaped_by
+from optimist.decisions.request import decision_request, restrict, with_schema_of
 from optimist.errors import not_an_arm
-from optimist.models.actions import Ask
+from optimist.models.actions import DecisionRequest
 from optimist.models.model import Model
 from optimist.schema.answers import Decision, Reason
 from optimist.schema.requests import ChooseRequest
 
 
 def forced(model: Model, request: ChooseRequest) -> Decision:
-    """A paused arm can be previewed too, and features play no part."""
-    wanted, menu = request.get("force"), model.menu
+    """Answer a request with the arm that it names in `force`. That may be a paused one, and features play no part."""
+    wanted, action_set = request.get("force"), model.learner.arms
     if actions := request.get("actions"):
-        menu = menu.of_ids([action["id"] for action in actions])
-    arms = menu.ids if actions else list(menu.values)
+        action_set = action_set.of_ids([action["id"] for action in actions])
+    arms = action_set.ids if actions else list(action_set.values)
     if wanted not in arms:
         raise not_an_arm("force", wanted, arms)
-    narrow(ask := Ask(menu, menu.playable, b""), request)
-    return _unrecorded(model, request, [wanted, *(arm for arm in ask.eligible_ids() if arm != wanted)], "forced")
+    restrict(checked := DecisionRequest(action_set, action_set.playable, b""), request)
+    return _unrecorded(model, request, [wanted, *(arm for arm in checked.eligible_ids() if arm != wanted)], "forced")
 
 
-def fallback(model: Model, request: ChooseRequest, now: float, rng: np.random.Generator) -> Decision:
-    """The pinned arm, or else the one with the best mean: nothing can be learned now, so exploring is pointless.
+def fallback(model: Model, request: ChooseRequest, now: float) -> Decision:
+    """Answer with the pinned arm, or else the one with the best mean: nothing can be learned now, so nothing explores.
 
     A unit gets the default arm. Its own is unknown, and that at least stays the same from one request to the next.
     """
     if request.get("force"):
         return forced(model, request)
-    if shaped := shaped_by(model, request):
-        model = Model(shaped)
-    ask, config = ask_for(model, request), model.config
-    means = dict.fromkeys(ask.menu.ids, 0.0) if request.get("unit") is not None else _means(model, ask, now, rng)
-    arms = ask.eligible_ids()
+    if fixed := with_schema_of(model, request):
+        model = Model(fixed)
+    checked, config = decision_request(model, request), model.config
+    means = dict.fromkeys(checked.actions.ids, 0.0)
+    if request.get("unit") is None:
+        means.update(zip(checked.actions.ids, model.learner.means([checked], now)[0].tolist(), strict=True))
+    arms = checked.eligible_ids()
     arms.sort(key=lambda arm: (arm != config.pinned, -means[arm], arm != config.default_arm))
     return _unrecorded(model, request, arms, "fallback")
 
 
-def _means(model: Model, ask: Ask, now: float, rng: np.random.Generator) -> dict[str, float]:
-    if not model.space:
-        return dict(zip(ask.menu.ids, model.evidence.beliefs(now).mean.tolist(), strict=True))
-    picks = Decider(model, now, rng).decide([replace(ask, explain=True)])
-    return {arm: score["mean"] for arm, score in picks.explanations[0].scores.items()}
-
-
 def _unrecorded(model: Model, request: ChooseRequest, arms: list[str], reason: Reason) -> Decision:
-    values = model.menu.values
+    values = model.learner.arms.values
     decision: Decision = {
         "decision_id": None,
         "arm": arms[0],

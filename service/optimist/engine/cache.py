@@ -12,8 +12,11 @@ from optimist.store.state import State
 from optimist.store.store import Store
 
 
-class Mirror:
-    """Readers and the lane may each have a call to Redis under way, so a read never holds up a request."""
+class ModelCache:
+    """Holds an experiment's state, and keeps it in step with the log.
+
+    Readers and the queue may each have a call to Redis under way, so a read never holds up a request.
+    """
 
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._name = store, name
@@ -26,26 +29,31 @@ class Mirror:
 
     @property
     def is_behind(self) -> bool:
+        """Whether the log is known to have frames that the state lacks."""
         return not self.state or self.state.position < self._head or self.state.is_damaged
 
     def clear(self) -> None:
+        """Forget an experiment that no longer exists."""
         self.state = self.last_known = None
 
     def redis_time(self) -> float:
-        """Redis's clock, in seconds. All times in the log are on it, so workers' clocks need not agree."""
+        """Return Redis's clock, in seconds. All times in the log are on it, so workers' clocks need not agree."""
         return time.monotonic() + self._clock_offset
 
     async def current(self) -> State:
-        """The state, with every write that anyone has had acknowledged. It moves on at the caller's next `await`."""
+        """Return the state, with every write that anyone has had acknowledged.
+
+        It moves on at the caller's next `await`.
+        """
         state = await self._synced_since(time.monotonic())
-        state.settle()
+        state.flush()
         return state
 
     async def ready(self) -> State:
-        """The state, with every frame that this worker knows to exist."""
+        """Return the state, with every frame that this worker knows to exist."""
         return await self._synced_since(time.monotonic() if self.is_behind else 0.0)
 
-    def absorb(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
+    def fold(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
         """Fold the frames that a script returned, when it was asked what follows that position of that state."""
         head, frames = tail.head, tail.frames
         self._clock_offset = tail.now / MICROSECONDS - time.monotonic()
@@ -76,7 +84,7 @@ class Mirror:
                         self.state, self.synced_at, reloaded_at = state, 0.0, state.position
                         self._head, moment = state.position + 1, time.monotonic()  # behind, until Redis says not
                     position, asked_at = state.position, time.monotonic()
-                    self.absorb(state, position, await self._store.read(self._name, position), asked_at)
+                    self.fold(state, position, await self._store.read(self._name, position), asked_at)
             except UnknownExperimentError:
                 self.clear()
                 raise

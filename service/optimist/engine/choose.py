@@ -1,90 +1,108 @@
-"""The decisions of one batch: made before the commit, and answered after it."""
+"""A batch of choices, from request to answer."""
+
+from dataclasses import dataclass, field
 
 from optimist.decisions.fallback import forced
-from optimist.decisions.request import ask_for
-from optimist.engine.choice import Choice, decision_of
-from optimist.engine.prefetch import Stock, make
-from optimist.engine.tasks import Result, Task
+from optimist.decisions.request import decision_request
+from optimist.engine.pending import PendingChoice, answer_for
+from optimist.engine.prefetch import Decide, Prefetcher
+from optimist.engine.tasks import ChoiceTask, Result, Work
 from optimist.errors import OptimistError
-from optimist.models.actions import Ask
-from optimist.store.assignment import Served
+from optimist.models.actions import DecisionRequest
+from optimist.store.assignment import ServedArm
 from optimist.store.frames import HEADER
-from optimist.store.messages import Claim, Receipt
+from optimist.store.messages import Commit, Feedback, Receipt
 from optimist.store.state import State
 
-# A request with no fields but these needs no `Choice`, which would cost as much as its decision.
-_SIMPLE = frozenset({"experiment", "context", "actions", "eligible"})
+# A request with no fields but these needs no `PendingChoice`, which would cost as much as its decision.
+_SIMPLE_FIELDS = frozenset({"experiment", "context", "actions", "eligible"})
 
 
-class Choosing:
-    __slots__ = ("_asks", "_choices", "_served", "_simple", "_state", "_unrecorded", "claims", "records")
+@dataclass(slots=True)
+class _Batch:
+    """Valid and invalid choices, sorted by what each needs."""
 
-    def __init__(self, state: State, tasks: list[Task], now: float, stock: Stock) -> None:
-        self._state = state
-        self._unrecorded: list[tuple[Task, Result]] = []
-        self._simple: list[Task] = []
-        self._asks: list[Ask] = []  # of the simple ones
-        self._served: list[Served] = []
-        self._choices: list[Choice] = []
-        self.records = b""  # of all but the claims
-        self.claims: list[Claim] = []
-        if (usual := state.model.usual_ask) and not [task for task in tasks if len(task.request) > 1]:
-            self._simple, self._asks = tasks, [usual] * len(tasks)
-        else:
-            self._sort(tasks, now)
-        if self._asks or self._choices:
-            self._decide(now, stock)
+    simple: list[ChoiceTask] = field(default_factory=list)
+    simple_requests: list[DecisionRequest] = field(default_factory=list)
+    pending: list[PendingChoice] = field(default_factory=list)
+    answered: list[tuple[ChoiceTask, Result]] = field(default_factory=list)  # without a new decision
+    exposures: list[Feedback] = field(default_factory=list)
 
-    def settle(self, receipt: Receipt) -> list[Task]:
-        """Answer the tasks, and return those that need another round."""
-        for task, result in self._unrecorded:
-            task.finish(result)
-        signer, at, offset = self._state.signer, receipt.at, HEADER.size
-        for task, ask, served in zip(self._simple, self._asks, self._served, strict=False):
-            task.finish(decision_of(signer, ask.menu, served, at, offset))
-            offset += served[3]
-        outcomes = iter(receipt.claims)
-        for choice in self._choices:
-            if choice.key is None:
-                choice.recorded(at, offset)
-                offset += len(choice.records)
-            elif isinstance(outcome := next(outcomes), int):
-                choice.recorded(at, outcome)
+
+def choose(state: State, tasks: list[ChoiceTask], commit: Commit, prefetcher: Prefetcher, now: float) -> Work:
+    """Validate choices, decide on their arms, have Redis log them, and answer.
+
+    Even a refusal waits for the receipt, because it may rest on a definition that has since changed.
+    A task that is left without a result gets another attempt.
+    """
+    batch = _validate(state, tasks, now)
+    served, records = _decide(batch, prefetcher, state, now)
+    commit.records = b"".join(records + [choice.records for choice in batch.pending if choice.key is None])
+    commit.claims = [choice.claim() for choice in batch.pending if choice.key is not None]
+    commit.feedback += batch.exposures
+    receipt = yield
+    _answer(state, batch, served, receipt)
+
+
+def _validate(state: State, tasks: list[ChoiceTask], now: float) -> _Batch:
+    model = state.model
+    if model.bare_request and not [task for task in tasks if len(task.request) > 1]:
+        return _Batch(tasks, [model.bare_request] * len(tasks))
+    batch = _Batch()
+    for task in tasks:
+        request = task.request
+        try:
+            if not batch.pending and _SIMPLE_FIELDS.issuperset(request):  # simple ones are decided first
+                batch.simple_requests.append(decision_request(model, request))
+                batch.simple.append(task)
+            elif decision := task.unexposed:
+                batch.answered.append((task, decision))
+                ids = [rank["decision_id"] or "" for rank in decision.get("ranking") or [decision]]
+                batch.exposures += [{"position": state.signer.position(each)} for each in ids]
+            elif request.get("force"):
+                batch.answered.append((task, forced(model, request)))
             else:
-                choice.lost_to(outcome, receipt.closed)
-        return [choice.task for choice in self._choices if choice.task.result is None]
+                batch.pending.append(PendingChoice(state, task, decision_request(model, request), now))
+        except OptimistError as error:
+            batch.answered.append((task, task.unexposed or error))
+    return batch
 
-    def _sort(self, tasks: list[Task], now: float) -> None:
-        state, model = self._state, self._state.model
-        for task in tasks:
-            request = task.request
-            try:
-                if not self._choices and _SIMPLE.issuperset(request):  # the simple ones are decided first
-                    self._asks.append(ask_for(model, request))
-                    self._simple.append(task)
-                elif request.get("force"):
-                    self._unrecorded.append((task, forced(model, request)))
-                else:
-                    self._choices.append(Choice(state, task, ask_for(model, request), now))
-            except OptimistError as error:
-                self._unrecorded.append((task, error))
 
-    def _decide(self, now: float, stock: Stock) -> None:
-        state, choices, simple = self._state, self._choices, len(self._asks)
-        asks = self._asks + [choice.next_ask() for choice in choices] if choices else self._asks
-        decider = None
-        made = stock.take(state, now, asks) or make(decider := stock.decider(state, now), asks)
-        served, records, explanations = made
-        self._served, self.records = served, b"".join(records[:simple])
-        if not choices:
-            return
-        for row, explanation in explanations.items():
-            choices[row - simple].explanation = explanation
-        served, records = served[simple:], records[simple:]
-        while choices := [
-            choice for choice, arm, record in zip(choices, served, records, strict=True) if choice.add_rank(arm, record)
-        ]:
-            decider = decider or stock.decider(state, now)
-            served, records, _ = make(decider, [choice.next_ask() for choice in choices])
-        self.records += b"".join([choice.records for choice in self._choices if choice.key is None])
-        self.claims = [choice.claim() for choice in self._choices if choice.key is not None]
+def _decide(batch: _Batch, prefetcher: Prefetcher, state: State, now: float) -> tuple[list[ServedArm], list[bytes]]:
+    """Give every choice its arms. Returns the arms and the records of the simple ones."""
+    simple, pending = len(batch.simple), batch.pending
+    requests = batch.simple_requests + [choice.next_request() for choice in pending]
+    if not requests:
+        return [], []
+    decide = prefetcher.decider_for(state, now, requests)
+    served, records, explanations = decide(requests)
+    for row, explanation in explanations.items():
+        pending[row - simple].explanation = explanation
+    _add_ranks(pending, served[simple:], records[simple:], decide)
+    return served[:simple], records[:simple]
+
+
+def _add_ranks(choices: list[PendingChoice], served: list[ServedArm], records: list[bytes], decide: Decide) -> None:
+    """Hand each choice its first rank, and decide on further ones for as long as any wants them."""
+    while choices := [
+        choice for choice, arm, record in zip(choices, served, records, strict=True) if choice.add_rank(arm, record)
+    ]:
+        served, records, _ = decide([choice.next_request() for choice in choices])
+
+
+def _answer(state: State, batch: _Batch, served: list[ServedArm], receipt: Receipt) -> None:
+    for task, result in batch.answered:
+        task.finish(result)
+    at, offset = receipt.at, HEADER.size
+    for task, arm in zip(batch.simple, served, strict=True):
+        task.finish(answer_for(state, arm, at, offset))
+        offset += arm.size
+    claims = iter(receipt.claims)
+    for choice in batch.pending:
+        if choice.key is None:
+            choice.answer(at, offset)
+            offset += len(choice.records)
+        elif isinstance(claim := next(claims), int):
+            choice.answer(at, claim)
+        else:
+            choice.answer_from(claim, receipt.closed)

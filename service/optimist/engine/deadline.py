@@ -1,49 +1,54 @@
-"""Times one lane's waiting for Redis."""
+"""Decides when queued choices have waited too long for Redis."""
 
 import math
 from collections.abc import Callable
-from time import monotonic
 
-from optimist.engine.timers import Alarms, Moment
+from optimist.engine.timers import Moment, Timers
+
+WAITING_SHARE = 0.9  # of the deadline. The rest is for answering
 
 
-class Patience:
-    """One round trip that takes the whole deadline is a stall. Several shorter ones can make a request overdue.
+class Deadline:
+    """Tracks how long the choices in one queue have waited for Redis.
 
-    A request's own round trips count toward that, and so does the one that it queued behind. The worker's computing
-    does not, so a heavy experiment is not taken for a slow Redis.
+    One round trip that takes the whole deadline is a stall. Several shorter ones can make a choice overdue: its own
+    count toward that, and so does the one that it queued behind. The worker's computing does not, so a heavy
+    experiment is not taken for a slow Redis.
     """
 
     def __init__(
-        self, alarms: Alarms, deadline: float, on_stall: Callable[[], None], on_overdue: Callable[[float], None]
+        self, timers: Timers, seconds: float, on_stall: Callable[[], None], on_overdue: Callable[[float], None]
     ) -> None:
-        """`on_overdue` is given the time up to which arrivals are overdue, again and again until `end_turn`."""
-        self._alarms, self._on_stall, self._on_overdue = alarms, on_stall, on_overdue
-        self._allowance = 0.9 * deadline  # the rest is for answering
-        self._turn: Moment | None = None  # when the latest began, unless the lane has been idle since
-        self._since: Moment = 0.0, 0.0  # no waiting before then counts
+        """`on_overdue` is given the time up to which arrivals are overdue, on every tick until `end_batch`."""
+        self._timers, self._on_stall, self._on_overdue = timers, on_stall, on_overdue
+        self._allowance = WAITING_SHARE * seconds
+        self._batch_began: Moment | None = None  # the latest one, unless the queue has been idle since
+        self._since = Moment(0.0, 0.0)  # no waiting before then counts
         self._stalls_at = math.inf
 
-    def begin_turn(self, *, is_retry: bool) -> None:
-        now = self._alarms.now()
+    def begin_batch(self, *, is_retry: bool) -> None:
+        """Start timing a batch. A retry keeps the waiting that it has behind it."""
+        now = self._timers.now()
         if not is_retry:
-            self._since = self._turn or now
-        self._turn = now
-        self._alarms.set(self._check, self._since[0] + self._allowance)
+            self._since = self._batch_began or now
+        self._batch_began = now
+        self._timers.set(self._check, self._since.time + self._allowance)
 
-    def begin_trip(self) -> None:
-        self._stalls_at = monotonic() + self._allowance
+    def begin_round_trip(self) -> None:
+        """Start timing a call to Redis."""
+        self._stalls_at = self._timers.clock.monotonic() + self._allowance
 
-    def end_turn(self, *, is_last: bool) -> None:
-        self._alarms.cancel(self._check)
+    def end_batch(self, *, is_last: bool) -> None:
+        """Stop timing a batch. `is_last` says that the queue is now idle."""
+        self._timers.cancel(self._check)
         if is_last:
-            self._turn = None
+            self._batch_began = None
 
     def _check(self, as_of: float) -> None:
-        self._alarms.set(self._check, as_of)
-        since, computed = self._since
+        self._timers.set(self._check, as_of)
+        computing = self._timers.now().cpu_time - self._since.cpu_time
         if as_of >= self._stalls_at:
             self._stalls_at = math.inf
             self._on_stall()
-        elif (arrival := as_of - self._allowance - (self._alarms.now()[1] - computed)) >= since:
+        elif (arrival := as_of - self._allowance - computing) >= self._since.time:
             self._on_overdue(arrival)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from optimist.engine.group_commit import Dispatcher
-from optimist.engine.queue import Lane, Shared
-from optimist.engine.tasks import Deliver, Task, together
-from optimist.engine.timers import Alarms
+from optimist.engine.group_commit import GroupCommit
+from optimist.engine.queue import ExperimentQueue, QueueContext
+from optimist.engine.tasks import ChoiceTask, Deliver, RewardTask, together
+from optimist.engine.timers import Clock, Timers
 from optimist.errors import UnavailableError, UnknownDecisionError
-from optimist.metrics import Vitals
+from optimist.metrics import ReplicaMetrics
 from optimist.schema.requests import ChooseRequest, ExposeRequest
 from optimist.store.ids import experiment_of
 from optimist.store.state import State
@@ -23,56 +23,62 @@ from optimist.store.store import Store
 
 
 class Engine:
-    """A request is queued at once. Its result, which is an answer or an `OptimistError`, is delivered later."""
+    """Routes each request to its experiment's queue.
 
-    def __init__(self, store: Store, vitals: Vitals, deadline: float, seed: int | None) -> None:
-        """`deadline` is the seconds that a choice waits for Redis before it falls back."""
-        self.store, self._deadline, self._seed = store, deadline, seed
-        self.lanes: dict[str, Lane] = {}
+    A request is queued at once. Its result, which is an answer or an `OptimistError`, is delivered later.
+    """
+
+    def __init__(self, store: Store, metrics: ReplicaMetrics, deadline_s: float, seed: int | None) -> None:
+        """`deadline_s` is how long a choice waits for Redis before it falls back."""
+        self.store, self._deadline_s, self._seed = store, deadline_s, seed
+        self.queues: dict[str, ExperimentQueue] = {}
         self.has_loaded = False  # every experiment, at least once
-        self._shared = Shared(store, vitals, Alarms(), deadline, Dispatcher(store).call, self.forget)
+        self._context = QueueContext(store, metrics, Timers(Clock()), deadline_s, GroupCommit(store).add, self.forget)
 
     def choose(self, request: ChooseRequest, deliver: Deliver) -> None:
-        self._lane(request["experiment"]).submit([Task(request, True, deliver, monotonic())])
+        """Queue a choice."""
+        self._queue(request["experiment"]).submit([ChoiceTask(request, deliver, monotonic())])
 
     def choose_all(self, requests: list[ChooseRequest], deliver: Callable[[list[Any]], object]) -> None:
-        tasks = iter(together(requests, True, deliver))
+        """Queue choices, whose results are delivered as one list."""
+        tasks = iter(together(ChoiceTask, requests, deliver))
         for name, run in groupby(map(itemgetter("experiment"), requests)):
-            self._lane(name).submit(list(islice(tasks, len(list(run)))))
+            self._queue(name).submit(list(islice(tasks, len(list(run)))))
 
     def reward(self, request: ExposeRequest, deliver: Deliver) -> None:
-        """Reward or expose a decision."""
-        self._submit_reward(Task(request, False, deliver, monotonic()))
+        """Queue a reward or an exposure."""
+        self._submit_reward(RewardTask(request, deliver, monotonic()))
 
     def reward_all(self, requests: list[ExposeRequest], deliver: Callable[[list[Any]], object]) -> None:
-        for task in together(requests, False, deliver):
+        """Queue rewards or exposures, whose results are delivered as one list."""
+        for task in together(RewardTask, requests, deliver):
             self._submit_reward(task)
 
     async def names(self) -> list[str]:
-        """Every experiment or, if Redis does not say in good time, those that this worker knows."""
+        """Return every experiment or, if Redis does not say in good time, those that this worker knows."""
         with suppress(TimeoutError, UnavailableError):
-            return await asyncio.wait_for(self.store.registry.names(), self._deadline / 4)
-        return sorted(self.lanes)
+            return await asyncio.wait_for(self.store.registry.names(), self._deadline_s / 4)
+        return sorted(self.queues)
 
     async def current(self, name: str) -> State:
-        """An experiment with every acknowledged write. It moves on at the caller's next `await`."""
-        lane = self._lane(name)
+        """Return an experiment with every acknowledged write. It moves on at the caller's next `await`."""
+        queue = self._queue(name)
         try:
-            return await lane.mirror.current()
+            return await queue.cache.current()
         finally:
-            if not lane.mirror.last_known:
-                self.forget(lane)
+            if not queue.cache.last_known:
+                self.forget(queue)
 
     def now(self, name: str) -> float:
-        """The time on the clock of an experiment that has just been read."""
-        return self._lane(name).mirror.redis_time()
+        """Return the time on the clock of an experiment that has just been read."""
+        return self._queue(name).cache.redis_time()
 
-    def forget(self, lane: Lane) -> None:
-        """Drop a lane that holds no experiment, so that unknown names cost no memory."""
-        if self.lanes.get(lane.name) is lane:
-            del self.lanes[lane.name]
+    def forget(self, queue: ExperimentQueue) -> None:
+        """Drop a queue that holds no experiment, so that unknown names cost no memory."""
+        if self.queues.get(queue.name) is queue:
+            del self.queues[queue.name]
 
-    def _submit_reward(self, task: Task) -> None:
+    def _submit_reward(self, task: RewardTask) -> None:
         request = task.request
         try:
             name = experiment_of(request.decision_id) if request.decision_id else request.experiment
@@ -81,11 +87,11 @@ class Engine:
         except UnknownDecisionError as error:
             task.finish(error)
         else:
-            self._lane(name).submit([task])
+            self._queue(name).submit([task])
 
-    def _lane(self, name: str) -> Lane:
-        lane = self.lanes.get(name)
-        if lane is None:
+    def _queue(self, name: str) -> ExperimentQueue:
+        queue = self.queues.get(name)
+        if queue is None:
             rng = np.random.default_rng(None if self._seed is None else [self._seed, *name.encode()])
-            lane = self.lanes[name] = Lane(name, self._shared, rng)
-        return lane
+            queue = self.queues[name] = ExperimentQueue(name, self._context, rng)
+        return queue

@@ -1,90 +1,95 @@
-"""Gives the lanes their turns, and sends their batches to Redis in flights that share a script call and an fsync."""
+"""Sends the batches of several experiments to Redis together, so that they share a script call and an fsync."""
 
 import asyncio
 from collections import deque
 from collections.abc import Coroutine, Sequence
 from time import monotonic
 
-from optimist.engine.queue import TURN_S, Lane
-from optimist.store.messages import Reply
+from optimist.engine.queue import BATCH_S, ExperimentQueue
+from optimist.store.messages import Commit, Reply
 from optimist.store.store import Store
 
-# A flight leaves once its batches have taken this long to score, so that Redis works on it while the next is scored.
-BOARDING_S = 0.0001
+# A group is sent once its batches have taken this long to prepare, so that Redis works on it while the next is.
+COLLECT_S = 0.0001
 
-# One flight leaves in each turn of the event loop, so where other work makes turns this long it takes far more.
+# One group is sent in each turn of the event loop, so where other work makes turns this long it takes far more.
 LONG_TURN_S = 0.005
 
+Group = dict[ExperimentQueue, Commit]
 
-class Dispatcher:
+
+class GroupCommit:
+    """Collects a batch from each waiting queue, sends them in groups, and has each queue complete its own."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._loop = store, asyncio.get_running_loop()
-        self._waiting: deque[Lane] = deque()
-        self._is_boarding = False
-        self._announced_at = 0.0
+        self._waiting: deque[ExperimentQueue] = deque()
+        self._is_scheduled = False
+        self._scheduled_at = 0.0
         self._running: set[asyncio.Task[None]] = set()
 
-    def call(self, lane: Lane) -> None:
-        """Give a lane its turn, once the requests that have already arrived are read."""
-        self._waiting.append(lane)
-        self._announce()
+    def add(self, queue: ExperimentQueue) -> None:
+        """Commit a queue's next batch, once the requests that have already arrived are read."""
+        self._waiting.append(queue)
+        self._schedule()
 
-    def _announce(self) -> None:
-        if not self._is_boarding:
-            self._is_boarding, self._announced_at = True, monotonic()
+    def _schedule(self) -> None:
+        if not self._is_scheduled:
+            self._is_scheduled, self._scheduled_at = True, monotonic()
             self._start(self._run())
 
     async def _run(self) -> None:
-        self._is_boarding = False
-        while flight := self._board():
-            await self._fly(flight)
+        self._is_scheduled = False
+        while group := self._collect():
+            await self._send(group)
             # A long queue goes on at once, and more requests are read while Redis works on it.
-            if not any(lane.is_crowded for lane in flight):
+            if not any(queue.has_full_batch for queue in group):
                 return
 
-    def _board(self) -> list[Lane]:
-        flight: list[Lane] = []
+    def _collect(self) -> Group:
+        group: Group = {}
         now = monotonic()
-        leaves = now + (TURN_S if now - self._announced_at > LONG_TURN_S else BOARDING_S)
-        while self._waiting and monotonic() < leaves:
-            lane = self._waiting.popleft()
+        ends = now + (BATCH_S if now - self._scheduled_at > LONG_TURN_S else COLLECT_S)
+        while self._waiting and monotonic() < ends:
+            queue = self._waiting.popleft()
             try:
-                if lane.take():
-                    lane.score()
-                    flight.append(lane)
+                if queue.take():
+                    group[queue] = queue.prepare()
                 else:
-                    self._start(self._catch_up(lane))
+                    self._start(self._catch_up_and_send(queue))
             except Exception as error:
-                lane.fail(error)
+                queue.fail(error)
         if self._waiting:
-            self._announce()
+            self._schedule()
         # On a Cluster a script keeps to one experiment. Those for one node still share round trips.
-        while len(flight) > 1 and self._store.link.is_cluster:
-            self._start(self._fly([flight.pop()]))
-        return flight
+        while len(group) > 1 and self._store.router.is_cluster:
+            self._start(self._send(dict([group.popitem()])))
+        return group
 
-    async def _catch_up(self, lane: Lane) -> None:
+    async def _catch_up_and_send(self, queue: ExperimentQueue) -> None:
         try:
-            await lane.get_ready()
-            lane.score()
+            await queue.catch_up()
+            commit = queue.prepare()
         except Exception as error:
-            lane.fail(error)
+            queue.fail(error)
         else:
-            await self._fly([lane])
+            await self._send({queue: commit})
 
-    async def _fly(self, lanes: list[Lane]) -> None:
+    async def _send(self, group: Group) -> None:
+        for queue in group:
+            queue.mark_sent()
         replies: Sequence[Reply | Exception]
         try:
-            replies = await self._store.commit([lane.commit() for lane in lanes])
+            replies = await self._store.commit([(queue.name, commit) for queue, commit in group.items()])
         except Exception as error:
-            replies = [error] * len(lanes)
-        for lane, reply in zip(lanes, replies, strict=True):
+            replies = [error] * len(group)
+        for queue, reply in zip(group, replies, strict=True):
             try:
                 if isinstance(reply, Exception):
                     raise reply
-                lane.land(reply)
+                queue.complete(reply)
             except Exception as error:
-                lane.fail(error)
+                queue.fail(error)
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         task = self._loop.create_task(work)

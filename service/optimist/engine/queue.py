@@ -1,4 +1,4 @@
-"""Serves one experiment's requests in batches, one at a time, with no timer.
+"""Serves one experiment's requests in batches, one batch at a time, with no timer.
 
 Whatever arrives during one round trip to Redis forms the next batch, so a lone request waits for nothing,
 and under load many requests share one script call.
@@ -8,7 +8,8 @@ import logging
 import math
 import secrets
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from time import monotonic
@@ -17,13 +18,14 @@ import numpy as np
 
 from optimist import limits
 from optimist.decisions.fallback import fallback
-from optimist.decisions.request import awaits_shape, shaped_by
-from optimist.engine.batch import Batch
-from optimist.engine.cache import Mirror
-from optimist.engine.deadline import Patience
-from optimist.engine.prefetch import Stock
-from optimist.engine.tasks import Task
-from optimist.engine.timers import Alarms
+from optimist.decisions.request import awaits_schema, with_schema_of
+from optimist.engine.cache import ModelCache
+from optimist.engine.choose import choose
+from optimist.engine.deadline import Deadline
+from optimist.engine.prefetch import Prefetcher
+from optimist.engine.reward import reward
+from optimist.engine.tasks import ChoiceTask, RewardTask, Work
+from optimist.engine.timers import Timers
 from optimist.errors import (
     InternalError,
     InvalidRequestError,
@@ -34,192 +36,217 @@ from optimist.errors import (
     UnknownExperimentError,
     UnreadableError,
 )
-from optimist.metrics import Vitals
+from optimist.metrics import ReplicaMetrics
+from optimist.store.connection.router import TIMEOUT_S
+from optimist.store.frames import MICROSECONDS
 from optimist.store.messages import Commit, Reply
+from optimist.store.state import State
 from optimist.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-# A batch is sized to take about this long, so that a heavy experiment leaves the others their turns.
-TURN_S = 0.02
+BATCH_S = 0.02  # a batch is sized to take about this long, so that a heavy experiment leaves time for the others
+FULL_BATCH = 128  # a batch of this many gains little from waiting for more
+BACKLOG_S = 2.0  # with more than this much work waiting, an experiment sheds new requests
+FRESH_S = 0.05  # a batch scored on a state older than this stands only if no one else has written since
+MAX_ATTEMPTS = 20  # each refusal brings the worker up to date, so only a storm of edits can cause this many
 
-# A batch of this many gains little from waiting for more.
-CROWD = 128
-
-# With more than this much work waiting, an experiment sheds new requests.
-BACKLOG_S = 2.0
-
-# A batch scored on a state older than this stands only if no one else has written since.
-FRESH_S = 0.05
-
-# Each refusal brings the worker up to date, so only a storm of edits can refuse a request this often.
-MOST_ROUNDS = 20
+Tasks = Sequence[ChoiceTask | RewardTask]
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
-    """What the lanes of one worker have in common."""
+class QueueContext:
+    """What the queues of one worker share."""
 
     store: Store
-    vitals: Vitals
-    alarms: Alarms  # for falling back
-    deadline: float  # the seconds that a choice may wait for Redis
-    on_waiting: Callable[["Lane"], None]  # asks for a turn
-    on_gone: Callable[["Lane"], None]  # the lane is idle, and holds no experiment
+    metrics: ReplicaMetrics
+    timers: Timers
+    deadline_s: float  # how long a choice may wait for Redis
+    on_waiting: Callable[["ExperimentQueue"], None]  # is told that a queue has a batch to commit
+    on_gone: Callable[["ExperimentQueue"], None]  # is told that a queue is idle, and holds no experiment
 
 
-class Lane:
-    """A turn is `take`, `get_ready` if need be, `score`, `commit` and `land`. At any point it may `fail`."""
+@dataclass(slots=True)
+class _Batch:
+    """A batch between `prepare` and `complete`."""
 
-    def __init__(self, name: str, shared: Shared, rng: np.random.Generator) -> None:
-        self.name, self.mirror, self._shared = name, Mirror(shared.store, name), shared
+    state: State
+    commit: Commit
+    work: list[Work]
+    prepared_at: float
+    preparing_s: float
+
+
+class ExperimentQueue:
+    """One experiment's waiting requests.
+
+    `GroupCommit` takes each batch through `take`, `catch_up` if need be, `prepare` and `complete`, or else `fail`.
+    """
+
+    def __init__(self, name: str, context: QueueContext, rng: np.random.Generator) -> None:
+        self.name, self.cache, self._context = name, ModelCache(context.store, name), context
         self.commits = 0
         self._id = secrets.token_bytes(8)
-        self._stock = Stock(rng)
-        self._patience = Patience(shared.alarms, shared.deadline, self._stall, self._dismiss)
-        self._queue: list[Task] = []
-        self._taken: list[Task] = []
-        self._batch: Batch | None = None
-        self._is_busy = False  # having a turn, or waiting for one
+        self._prefetcher = Prefetcher(rng)
+        self._deadline = Deadline(context.timers, context.deadline_s, self._stall, self._answer_overdue)
+        self._waiting: list[ChoiceTask | RewardTask] = []
+        self._taken: list[ChoiceTask | RewardTask] = []
+        self._batch: _Batch | None = None
+        self._is_busy = False  # it has a batch under way, or is waiting to start one
         self._is_stalled = False
-        self._cost = TURN_S / 16  # seconds of work for one request, as last measured
-        self._scoring_took = 0.0
+        self._cost_s = BATCH_S / 16  # of one request, as last measured
 
     @property
-    def is_crowded(self) -> bool:
-        return len(self._queue) >= CROWD
+    def has_full_batch(self) -> bool:
+        """Whether so many requests are waiting that the next batch should start at once."""
+        return len(self._waiting) >= FULL_BATCH
 
-    def submit(self, tasks: list[Task]) -> None:
-        """They are all to choose, or all to reward."""
-        waiting = len(self._queue)
-        if self._is_stalled and tasks[0].chooses:
+    def submit(self, tasks: Tasks) -> None:
+        """Queue tasks of one kind, or answer them at once if Redis is stalled or the queue is full."""
+        waiting = len(self._waiting)
+        if self._is_stalled and type(tasks[0]) is ChoiceTask:
             self._fall_back(tasks)  # the batch that is under way will find out when Redis is back
         elif waiting >= limits.BATCH_REQUESTS and (
-            waiting + len(tasks) > limits.QUEUED_REQUESTS or waiting * self._cost > BACKLOG_S
+            waiting + len(tasks) > limits.QUEUED_REQUESTS or waiting * self._cost_s > BACKLOG_S
         ):
             error = OverloadedError(f"{waiting:,} requests are waiting for this experiment. Try again shortly.")
             for task in tasks:
                 task.finish(error)
         else:
-            self._queue += tasks
+            self._waiting += tasks
             if not self._is_busy:
                 self._is_busy = True
-                self._shared.on_waiting(self)
+                self._context.on_waiting(self)
 
     def take(self) -> bool:
-        """Take the next batch off the queue. Returns whether it can be scored without asking Redis first."""
-        size = min(int(TURN_S / self._cost) or 1, limits.BATCH_REQUESTS)
-        self._taken = taken = self._queue[:size]
+        """Take the next batch off the queue, and say whether it can be prepared without catching up first."""
+        size = min(int(BATCH_S / self._cost_s) or 1, limits.BATCH_REQUESTS)
+        self._taken = taken = self._waiting[:size]
         # Each rank is a decision, with its own work and record.
-        if len(taken) > 1 and any(ranks := [task.chooses and task.request.get("top") for task in taken]):
+        if len(taken) > 1 and any(ranks := [type(task) is ChoiceTask and task.request.get("top") for task in taken]):
             del taken[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
-        del self._queue[: len(taken)]
-        self._patience.begin_turn(is_retry=bool(taken and taken[0].rounds))
-        self._shared.vitals.batch_size.observe(len(taken))
-        state = self.mirror.state
-        return bool(state and not self.mirror.is_behind and not awaits_shape(state.model))
+        del self._waiting[: len(taken)]
+        self._deadline.begin_batch(is_retry=bool(taken and taken[0].attempts))
+        self._context.metrics.batch_size.observe(len(taken))
+        state = self.cache.state
+        return bool(state and not self.cache.is_behind and not awaits_schema(state.model))
 
-    async def get_ready(self) -> None:
-        """Catch up with the log, and let the first acceptable request fix which features the experiment has."""
-        self._patience.begin_trip()
-        state = await self.mirror.ready()
-        if awaits_shape(state.model):
-            state = await self.mirror.current()
-        for task in self._taken:
+    async def catch_up(self) -> None:
+        """Read the rest of the log, and let the first acceptable request fix which features the experiment has."""
+        self._deadline.begin_round_trip()
+        state = await self.cache.ready()
+        if awaits_schema(state.model):
+            state = await self.cache.current()
+        for task in _choices(self._taken):
             try:
-                while task.chooses and (shaped := shaped_by(state.model, task.request)):
-                    self._patience.begin_trip()
-                    await self._shared.store.define(self.name, shaped, state.revision, state.position)
-                    state = await self.mirror.current()
+                while fixed := with_schema_of(state.model, task.request):
+                    self._deadline.begin_round_trip()
+                    await self._context.store.define(self.name, fixed, state.revision, state.position)
+                    state = await self.cache.current()
             except InvalidRequestError as error:
                 task.finish(error)
         self._taken = [task for task in self._taken if task.result is None]
 
-    def score(self) -> None:
-        started, mirror, taken = monotonic(), self.mirror, self._taken
-        assert mirror.state
-        must_be_current = started - mirror.synced_at > FRESH_S and not (taken and taken[0].rounds)
-        self._batch = Batch(mirror.state, taken, mirror.redis_time(), self._stock, must_be_current)
-        self._scoring_took = monotonic() - started
-
-    def commit(self) -> Commit:
-        """What to send to Redis, at once."""
-        assert self._batch
+    def prepare(self) -> Commit:
+        """Run `choose` and `reward` on the batch up to the point where they wait for Redis, and return its commit."""
+        started, state, taken = monotonic(), self.cache.state, self._taken
+        assert state
         self.commits += 1
-        self._patience.begin_trip()
-        # Redis has a little less time to start than to answer, so that it records no fallback.
-        return self._batch.commit(self._id, self.commits, self.mirror.redis_time(), 0.75 * self._shared.deadline)
+        commit, work = Commit(self._id, self.commits, state.revision, state.position), []
+        if choices := _choices(taken):
+            commit.must_be_current = started - self.cache.synced_at > FRESH_S and not taken[0].attempts
+            work.append(choose(state, choices, commit, self._prefetcher, self.cache.redis_time()))
+        if len(choices) < len(taken):
+            work.append(reward(state, [task for task in taken if type(task) is RewardTask], commit))
+        for each in work:
+            next(each)
+        now = monotonic()
+        self._batch = _Batch(state, commit, work, now, now - started)
+        return commit
 
-    def land(self, reply: Reply) -> None:
-        """The answers go out first, so callers get on while the reply is folded."""
-        started, batch = monotonic(), self._batch
+    def mark_sent(self) -> None:
+        """Start the clock on the batch. Redis has less time to start than to answer, so that it logs no fallback."""
+        assert self._batch
+        commit, seconds = self._batch.commit, 0.9 * TIMEOUT_S
+        if commit.records or commit.claims:
+            seconds = min(seconds, 0.75 * self._context.deadline_s)
+        commit.deadline = int((self.cache.redis_time() + seconds) * MICROSECONDS)
+        self._deadline.begin_round_trip()
+
+    def complete(self, reply: Reply) -> None:
+        """Let `choose` and `reward` answer, and then fold the reply into the model while the callers get on."""
+        started, batch, self._is_stalled = monotonic(), self._batch, False
         assert batch
-        self._is_stalled = False
-        again = batch.settle(reply)
         if reply.receipt:
-            self._shared.vitals.model_lag.observe(reply.lag())
-        self.mirror.absorb(batch.state, batch.position, reply.tail, batch.sent_at)
-        if again:
-            self._retry(again)
-        work = self._scoring_took + monotonic() - started
-        self._cost = max(work / (len(self._taken) or 1), self._cost / 4)
-        self._end_turn()
+            for each in batch.work:
+                with suppress(StopIteration):
+                    each.send(reply.receipt)
+            self._context.metrics.model_lag.observe(reply.lag())
+        elif started - batch.prepared_at > TIMEOUT_S:
+            # This process was held up for so long that an earlier attempt's receipt may have expired.
+            raise UnavailableError("Redis did not confirm the request in time. Repeating it is safe.")
+        self.cache.fold(batch.state, batch.commit.position, reply.tail, batch.prepared_at)
+        if unfinished := [task for task in self._taken if task.result is None]:
+            self._retry(unfinished)
+        work_s = batch.preparing_s + monotonic() - started
+        self._cost_s = max(work_s / (len(self._taken) or 1), self._cost_s / 4)
+        self._end_batch()
 
     def fail(self, cause: Exception) -> None:
+        """Answer the batch with an error or, if Redis is unavailable, its choices with fallbacks."""
         tasks, error, self._is_stalled = self._taken, self._reported(cause), False
         is_gone = isinstance(error, UnknownExperimentError)
         if is_gone:
-            if self._batch and self._batch.state is self.mirror.state:  # or else it may have been created anew
-                self.mirror.clear()
+            if self._batch and self._batch.state is self.cache.state:  # or else it may have been created anew
+                self.cache.clear()
         elif isinstance(error, UnreadableError):
-            self.mirror.state = None  # so that it joins no flight until it can be loaded
+            self.cache.state = None  # so that it joins no group until it can be loaded
         elif isinstance(error, UnavailableError):
             # Those that queued up meanwhile have waited long enough.
-            tasks, self._queue = tasks + self._queue, []
+            tasks, self._waiting = tasks + self._waiting, []
             self._fall_back(tasks)
         for task in tasks:
-            names_decision = not task.chooses and task.request.unit is None
+            names_decision = type(task) is RewardTask and task.request.unit is None
             task.finish(UnknownDecisionError() if is_gone and names_decision else error)
-        self._end_turn()
+        self._end_batch()
 
-    def _retry(self, tasks: list[Task]) -> None:
+    def _retry(self, tasks: Tasks) -> None:
         for task in tasks:
-            task.rounds += 1
-            if task.rounds == MOST_ROUNDS:
+            task.attempts += 1
+            if task.attempts == MAX_ATTEMPTS:
                 self._fall_back([task])
                 task.finish(UnavailableError("The experiment kept changing under this request. Repeating it is safe."))
-        self._queue[:0] = [task for task in tasks if task.result is None]
+        self._waiting[:0] = [task for task in tasks if task.result is None]
 
-    def _end_turn(self) -> None:
-        shared = self._shared
-        self._taken, self._batch, self._is_busy = [], None, bool(self._queue)
-        self._patience.end_turn(is_last=not self._is_busy)
+    def _end_batch(self) -> None:
+        self._taken, self._batch, self._is_busy = [], None, bool(self._waiting)
+        self._deadline.end_batch(is_last=not self._is_busy)
         if self._is_busy:
-            shared.on_waiting(self)
-        elif not self.mirror.last_known:
-            shared.on_gone(self)
+            self._context.on_waiting(self)
+        elif not self.cache.last_known:
+            self._context.on_gone(self)
 
     def _stall(self) -> None:
-        if self.mirror.last_known:
+        if self.cache.last_known:
             self._is_stalled = True
-            self._dismiss(math.inf)
+            self._answer_overdue(math.inf)
 
-    def _dismiss(self, arrival: float) -> None:
-        """Answer the choices that had arrived by then."""
-        overdue = [task for task in self._taken + self._queue if task.chooses and task.arrived <= arrival]
+    def _answer_overdue(self, arrival: float) -> None:
+        """Answer the choices that had arrived by then, without Redis."""
+        overdue = [task for task in _choices(self._taken + self._waiting) if task.arrived <= arrival]
         self._fall_back(overdue)
         error = UnavailableError("Redis did not answer in time, and this replica has yet to load the experiment.")
         for task in overdue:
             task.finish(error)
-        self._queue = [task for task in self._queue if task.result is None]
+        self._waiting = [task for task in self._waiting if task.result is None]
 
-    def _fall_back(self, tasks: list[Task]) -> None:
-        model = self.mirror.last_known
-        for task in tasks:
-            if model and task.chooses and task.result is None:
+    def _fall_back(self, tasks: Tasks) -> None:
+        model = self.cache.last_known
+        for task in _choices(tasks):
+            if model and task.result is None:
                 try:
-                    task.finish(task.found or fallback(model, task.request, self.mirror.redis_time(), self._stock.rng))
-                    self._shared.vitals.fallbacks.add()
+                    task.finish(task.unexposed or fallback(model, task.request, self.cache.redis_time()))
+                    self._context.metrics.fallbacks.add()
                 except Exception as cause:
                     task.finish(self._reported(cause))
 
@@ -228,3 +255,7 @@ class Lane:
             return cause
         logger.error("Experiment %r: a request failed.", self.name, exc_info=cause)
         return InternalError()
+
+
+def _choices(tasks: Tasks) -> list[ChoiceTask]:
+    return [task for task in tasks if type(task) is ChoiceTask]

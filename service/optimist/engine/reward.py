@@ -1,13 +1,15 @@
-"""The rewards and exposures of one batch: checked before the commit, and answered after it."""
+"""A batch of rewards and exposures, from request to answer."""
 
-from optimist.engine.tasks import Result, Task
+from optimist.engine.tasks import RewardTask, Work
 from optimist.errors import InvalidRequestError, OptimistError, UnknownDecisionError, WindowClosedError
-from optimist.schema.answers import Decision, Outcome
+from optimist.schema.answers import Outcome
 from optimist.schema.requests import ExposeRequest, RewardRequest
-from optimist.store.messages import Feedback, Receipt, Rules, Verdict
+from optimist.schema.reward import RewardSpec
+from optimist.store.ids import Signer
+from optimist.store.messages import Commit, Feedback, RewardRules, RewardStatus
 from optimist.store.state import State
 
-_OUTCOMES: dict[Verdict, Outcome] = {
+_OUTCOMES: dict[RewardStatus, Outcome] = {
     b"applied": {"status": "applied"},
     b"duplicate": {"status": "duplicate"},
     b"ignored": {
@@ -17,61 +19,57 @@ _OUTCOMES: dict[Verdict, Outcome] = {
 }
 
 
-class Rewarding:
-    def __init__(self, state: State, tasks: list[Task]) -> None:
-        self._signer, self._spec = state.signer, state.model.config.reward
-        self._bounds = self._spec.bounds
-        self.rules: Rules = (self._spec.combine, *self._bounds)
-        self._refused: list[tuple[Task, OptimistError]] = []
-        self._sent: list[Task] = []  # one for each piece of feedback
-        self.feedback: list[Feedback] = []
-        for task in tasks:
-            try:
-                feedback = self._exposures(task.found) if task.found else [self._feedback(task.request)]
-            except OptimistError as error:
-                self._refused.append((task, error))
-            else:
-                self.feedback += feedback
-                self._sent += [task] * len(feedback)
+def reward(state: State, tasks: list[RewardTask], commit: Commit) -> Work:
+    """Validate rewards and exposures, have Redis log those that count, and answer with the status of each.
 
-    def settle(self, receipt: Receipt) -> None:
-        for task, error in self._refused:
-            task.finish(task.found or error)
-        for task, verdict in zip(self._sent, receipt.verdicts, strict=True):
-            task.finish(task.found or _OUTCOMES.get(verdict) or self._refusal(task.request, verdict))
+    Even a refusal waits for the receipt, because it may rest on a definition that has since changed.
+    """
+    spec, first = state.model.config.reward, len(commit.feedback)
+    low, high = spec.bounds
+    commit.rules = rules = RewardRules(combine=spec.combine, low=low, high=high)
+    sent, refused = [], []
+    for task in tasks:
+        try:
+            commit.feedback.append(_feedback(state.signer, spec, rules, task.request))
+            sent.append(task)
+        except OptimistError as error:
+            refused.append((task, error))
+    receipt = yield
+    for task, refusal in refused:
+        task.finish(refusal)
+    for task, status in zip(sent, receipt.statuses[first:], strict=False):
+        task.finish(_OUTCOMES.get(status) or _refusal(spec, task.request, status))
 
-    def _exposures(self, decision: Decision) -> list[Feedback]:
-        ids = [rank["decision_id"] for rank in decision.get("ranking") or [decision]]
-        return [(self._signer.position(decision_id or ""), False, False, False) for decision_id in ids]
 
-    def _feedback(self, request: ExposeRequest) -> Feedback:
-        by_unit = request.decision_id is None
-        key = (
-            self._signer.position(request.decision_id)
-            if request.decision_id
-            else self._signer.digest(str(request.unit))
-        )
-        if type(request) is not RewardRequest:
-            return key, by_unit, False, False
-        value = float(request.reward)
-        if not self._bounds[0] <= value <= self._bounds[1]:
-            raise InvalidRequestError(f"reward: {value:g} is outside {self._range()}")
+def _feedback(signer: Signer, spec: RewardSpec, rules: RewardRules, request: ExposeRequest) -> Feedback:
+    feedback: Feedback
+    if request.decision_id:
+        feedback = {"position": signer.position(request.decision_id)}
+    else:
+        feedback = {"unit": signer.digest(str(request.unit))}
+    if type(request) is RewardRequest:
+        feedback["value"] = value = float(request.reward)
+        if not rules["low"] <= value <= rules["high"]:
+            raise InvalidRequestError(f"reward: {value:g} is outside {_range(spec)}")
         # Only the first reward counts under `first`, so a decision's own id is enough to recognise a repeat.
-        needs_id = request.reward_id is not None and (by_unit or self._spec.combine != "first")
-        return key, by_unit, value, needs_id and self._signer.digest(str(request.reward_id))
+        if request.reward_id is not None and ("unit" in feedback or rules["combine"] != "first"):
+            feedback["reward_id"] = signer.digest(str(request.reward_id))
+    return feedback
 
-    def _refusal(self, request: ExposeRequest, verdict: Verdict) -> Result:
-        if verdict == b"late":
-            return WindowClosedError(
-                f"This decision's reward window has closed. It is {self._spec.window_s:g} s; "
-                "raise reward.window_s if rewards take longer."
-            )
-        if verdict == b"out_of_range":
-            return InvalidRequestError(f"reward: this decision's sum would be outside {self._range()}")
-        if request.unit is not None:
-            return UnknownDecisionError("unit: it has no decision in this experiment. Send it to /choose first.")
-        return UnknownDecisionError()
 
-    def _range(self) -> str:
-        low, high = ("null" if end is None else f"{end:g}" for end in self._spec.range)
-        return f"the experiment's range, [{low}, {high}]. Widen reward.range if it is real."
+def _refusal(spec: RewardSpec, request: ExposeRequest, status: RewardStatus) -> OptimistError:
+    if status == b"late":
+        return WindowClosedError(
+            f"This decision's reward window has closed. It is {spec.window_s:g} s; "
+            "raise reward.window_s if rewards take longer."
+        )
+    if status == b"out_of_range":
+        return InvalidRequestError(f"reward: this decision's sum would be outside {_range(spec)}")
+    if request.unit is not None:
+        return UnknownDecisionError("unit: it has no decision in this experiment. Send it to /choose first.")
+    return UnknownDecisionError()
+
+
+def _range(spec: RewardSpec) -> str:
+    low, high = ("null" if end is None else f"{end:g}" for end in spec.range)
+    return f"the experiment's range, [{low}, {high}]. Widen reward.range if it is real."

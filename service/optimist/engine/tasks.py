@@ -1,15 +1,19 @@
-"""A request on its way through a lane."""
+"""Requests on their way through an experiment's queue."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from optimist.errors import OptimistError
 from optimist.schema.answers import Decision, Outcome
+from optimist.schema.requests import ChooseRequest, ExposeRequest
+from optimist.store.messages import Receipt
 
 logger = logging.getLogger(__name__)
+
+Request = TypeVar("Request")
 
 # An error is a result like any other here, since one failed request in a batch must spoil no other.
 Result = Decision | Outcome | OptimistError
@@ -17,20 +21,23 @@ Result = Decision | Outcome | OptimistError
 # Takes a result. A future would cost a tenth of a request, and a turn of the event loop.
 Deliver = Callable[[Any], object]
 
+# The work on a batch: it fills in a commit, yields while that is sent, and goes on with Redis's receipt.
+Work = Generator[None, Receipt, None]
+
 
 @dataclass(slots=True)
-class Task:
-    request: Any
-    chooses: bool  # whether the request is to choose, or else to reward or expose
+class Task(Generic[Request]):
+    """A request, and where to send its result."""
+
+    request: Request
     deliver: Deliver
     arrived: float  # on the monotonic clock
     result: Result | None = None
-    held: bytes = b""  # the memo under its key, once that turned out to be of no use as it is
-    found: Decision | None = None  # its answer, once all that remains is to expose a deferred decision
-    rounds: int = 0  # the trips to Redis that did not settle it
+    attempts: int = 0  # the commits that did not finish it
 
     def finish(self, result: Result) -> None:
-        if self.result is None:  # it may have had a fallback
+        """Deliver the result, unless the task has had one already, such as a fallback."""
+        if self.result is None:
             self.result = result
             try:
                 self.deliver(result)
@@ -38,10 +45,26 @@ class Task:
                 logger.exception("A result could not be delivered.")
 
 
-def together(requests: list[Any], chooses: bool, deliver: Callable[[list[Any]], object]) -> list[Task]:
-    """Tasks whose results are delivered as one list, in order, once all are in."""
+@dataclass(slots=True)
+class ChoiceTask(Task[ChooseRequest]):
+    """A request to choose. Its last two fields carry what one attempt found out to the next."""
+
+    stored: bytes = b""  # the assignment under its key, which does not answer it as it is
+    unexposed: Decision | None = None  # its answer, which was deferred and has yet to be exposed
+
+
+@dataclass(slots=True)
+class RewardTask(Task[ExposeRequest]):
+    """A request to reward or expose a decision."""
+
+
+AnyTask = TypeVar("AnyTask", ChoiceTask, RewardTask)
+
+
+def together(kind: type[AnyTask], requests: list[Any], deliver: Callable[[list[Any]], object]) -> list[AnyTask]:
+    """Make tasks whose results are delivered as one list, in order, once all are in."""
     missing, now = len(requests), monotonic()
-    tasks: list[Task] = []
+    tasks: list[AnyTask] = []
 
     def count(_: Result) -> None:
         nonlocal missing, tasks
@@ -50,7 +73,7 @@ def together(requests: list[Any], chooses: bool, deliver: Callable[[list[Any]], 
             results, tasks = [task.result for task in tasks], []  # the tasks refer to this function
             deliver(results)
 
-    tasks = [Task(request, chooses, count, now) for request in requests]
+    tasks = [kind(request, count, now) for request in requests]
     if not tasks:
         deliver([])
     return tasks

@@ -14,7 +14,10 @@ Ids = Annotated[list[Text], Field(max_length=limits.ARMS)]
 
 
 class Change(Strict):
-    """Applied to the latest configuration, all or nothing, so two changes at once both hold. No evidence is lost."""
+    """An edit to a running experiment.
+
+    It is applied to the latest configuration, all or nothing, so two edits at once both hold.
+    """
 
     model_config = examples({"pause": ["b"]}, {"add": ["c"], "drop": ["b"]}, {"pinned": "a"}, {"pinned": None})
 
@@ -26,6 +29,7 @@ class Change(Strict):
     pinned: Text | None = Field(default=None, description="The arm that everyone gets. Null unpins.")
 
     def applied_to(self, definition: Definition) -> Config:
+        """Return the configuration with this edit made."""
         config = definition.config
         arms = {arm.id: arm for arm in config.arms}
         dropped = {arm.id: arm for arm in definition.dropped}

@@ -16,6 +16,8 @@ from optimist.schema.validation import parsed
 
 
 class Arm(Strict):
+    """One variant that an experiment can serve."""
+
     id: Text
     value: Any = Field(default=None, description="Any JSON, returned with every decision for this arm.")
     features: Features | None = Field(default=None, description="With these, the arms share one linear model.")
@@ -55,6 +57,8 @@ AnyArm = Annotated[Arm, BeforeValidator(_as_arm, json_schema_input_type=Text | A
 
 
 class Config(Strict):
+    """An experiment's arms, policy and settings."""
+
     model_config = examples(
         {"arms": ["a", "b"]},
         {
@@ -88,7 +92,7 @@ class Config(Strict):
         return self
 
     def changed(self, *, arms: list[Arm], pinned: str | None, weights: dict[str, float]) -> "Config":
-        """With other arms, and whatever refers to arms brought in line. `weights` are for arms that come back."""
+        """Return a copy with other arms, and all that refers to them in line. `weights` are for restored arms."""
         ids = [arm.id for arm in arms]
         default_arm = self.default_arm if self.default_arm in ids else None
         policy = self.policy.for_arms(ids, weights)
@@ -98,7 +102,7 @@ class Config(Strict):
 
     def _check_arms(self) -> None:
         ids = Counter(arm.id for arm in self.arms)
-        if not ids and self.policy.takes_features == "never":
+        if not ids and not self.policy.works_with_features:
             raise ValueError('arms: list at least one, as in {"arms": ["a", "b"]}.')
         if len(ids) < len(self.arms):
             raise ValueError(f"arms: {ids.most_common(1)[0][0]!r} is listed more than once.")
@@ -113,5 +117,5 @@ class Config(Strict):
         for arm in self.arms:
             if isinstance(arm.features, dict) and len(orjson.dumps(arm.features)) > limits.NAMED_BYTES // 2:
                 raise ValueError(f"arms: the features of {arm.id!r} are over {limits.NAMED_BYTES // 2:,} bytes.")
-        if kinds - {None} and self.policy.takes_features == "never":
+        if kinds - {None} and not self.policy.works_with_features:
             raise ValueError(f'arms: policy {self.policy.name!r} does not use features. Use "linucb".')

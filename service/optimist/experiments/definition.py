@@ -2,33 +2,45 @@
 
 from typing import Self
 
+from pydantic import Field
+
 from optimist import limits
 from optimist.errors import ConflictError, InvalidRequestError
 from optimist.experiments.config import Arm, Config
-from optimist.features.encoder import Space
-from optimist.features.schema import Shape, describe, kind_of
+from optimist.features.encoder import FeatureEncoder
+from optimist.features.schema import FeatureSchema, describe, kind_of
+from optimist.policies.base import Policy
 from optimist.schema.fields import Strict
 
 
 class Definition(Strict):
+    """What is stored of an experiment, apart from its evidence."""
+
     config: Config
     slots: list[str]  # every arm there ever was. An arm's place here indexes its statistics, for good.
     dropped: list[Arm] = []  # as they were, so that they can be restored
     dropped_weights: dict[str, float] = {}  # likewise
-    shape: Shape | None = None  # None until a request brings features
+    features: FeatureSchema | None = Field(default=None, alias="shape")  # None until a request brings features
     version: int = 1  # counts changes to `config`
+
+    @property
+    def brings_actions(self) -> bool:
+        """Whether each request brings its own actions, in place of choosing among the declared arms."""
+        return bool(self.features and self.features.brings_actions)
 
     @classmethod
     def first(cls, config: Config, version: int = 1) -> Self:
+        """Return the definition of a new or reset experiment."""
         _check_playable(config)
         return cls(config=config, slots=[arm.id for arm in config.arms], version=version)
 
-    def shaped(self, shape: Shape) -> Self:
-        dimensions = Space(shape, intercept=self.config.policy.has_intercept).dimensions
-        return self.model_copy(update={"shape": shape})._checked(dimensions)
+    def with_schema(self, features: FeatureSchema) -> Self:
+        """Return it with its feature schema fixed, or raise if the model would be too large."""
+        dimensions = FeatureEncoder(features, intercept=self.config.policy.learning.intercept).dimensions
+        return self.model_copy(update={"features": features})._checked(dimensions)
 
     def completed(self, config: Config) -> Config:
-        """`config`, with what an operator has set since, wherever it does not name that field."""
+        """Return `config` with the current pauses and pin, wherever it does not name those fields itself."""
         paused = {arm.id for arm in self.config.arms if arm.paused}
         arms = [
             arm.model_copy(update={"paused": True})
@@ -43,7 +55,7 @@ class Definition(Strict):
         return config.changed(arms=arms, pinned=pinned, weights=self.dropped_weights)
 
     def revised(self, config: Config, dimensions: int) -> Self:
-        """The next version, for a model that has that many dimensions now.
+        """Return the next version, for a model that has that many dimensions now.
 
         Raises `ConflictError` if the statistics would mean something else under it.
         """
@@ -75,15 +87,18 @@ class Definition(Strict):
                 return f"reward.{field}: it changes from {getattr(old.reward, field)!r}"
         if new.reward.bounds[0] > old.reward.bounds[0] or new.reward.bounds[1] < old.reward.bounds[1]:
             return "reward.range: it narrows"
-        if old.policy.takes_features != new.policy.takes_features == ("never" if self.shape else "always"):
+        if self._suits(old.policy) and not self._suits(new.policy):
             return f"policy: {new.policy.name!r} and {old.policy.name!r} disagree on whether requests have features"
-        if not self.shape:
+        if not self.features:
             return "arms: none would be left, as if requests brought their own" if old.arms and not new.arms else None
-        if new.policy.has_intercept != old.policy.has_intercept:
-            return f"policy.intercept: it changes from {str(old.policy.has_intercept).lower()}"
-        if not self.shape.brings_actions and (not new.arms or kind_of(new.arms[0].features) != self.shape.action):
-            return f"arms: they no longer have {describe(self.shape.action)} each"
+        if new.policy.learning.intercept != old.policy.learning.intercept:
+            return f"policy.intercept: it changes from {str(old.policy.learning.intercept).lower()}"
+        if not self.features.brings_actions and (not new.arms or kind_of(new.arms[0].features) != self.features.action):
+            return f"arms: they no longer have {describe(self.features.action)} each"
         return None
+
+    def _suits(self, policy: Policy) -> bool:
+        return policy.works_with_features if self.features else policy.works_without_features
 
     def _checked(self, dimensions: int) -> Self:
         if len(self.slots) > limits.ARMS_EVER:
@@ -91,8 +106,8 @@ class Definition(Strict):
                 f"arms: an experiment can have {limits.ARMS_EVER:,} over its life, dropped ones included. "
                 "Start a new one, or send short-lived items as `actions`."
             )
-        if self.shape:
-            blocks = 1 if self.shape.action else len(self.slots)
+        if self.features:
+            blocks = 1 if self.features.action else len(self.slots)
             if dimensions > limits.DIMENSIONS + 1 or blocks * dimensions**2 > limits.MODEL_CELLS:
                 raise InvalidRequestError(
                     f"context: the model would be {blocks:,} × {dimensions:,}² numbers. The limits are "

@@ -19,12 +19,14 @@ Category = tuple[str, str | bool]
 
 RAMPS = 4
 NUMBERS_TO_FIT = 32  # before a number that turns up late gets its ramps
-MOST_CANDIDATES = 4_096
+MAX_CANDIDATES = 4_096
 
 
 class Column(NamedTuple):
+    """One dimension of a vector. The order of its fields is part of the stored format."""
+
     feature: str
-    born: float
+    added_at: float
     category: str | bool | None = None  # None for a number's columns
     low: float = 0.0  # a ramp rises from 0 here…
     width: float = 0.0  # …to 1 over this much. It is 0 for the column that says that the number is missing.
@@ -32,31 +34,34 @@ class Column(NamedTuple):
 
 
 class Vocabulary(Stored):
-    STORED = ("_columns", "_sightings", "_numbers", "_identifiers")
+    """The columns of one side's named features, and the candidates for more."""
 
-    def __init__(self, room: int, sightings: int) -> None:
-        self.room, self._needed = room, sightings
+    STORED = {"columns": "_columns", "candidates": "_candidates", "numbers": "_numbers", "identifiers": "_identifiers"}
+
+    def __init__(self, max_columns: int, min_count: int) -> None:
+        self.max_columns, self._min_count = max_columns, min_count
         self._columns: list[tuple[Any, ...]] = []
-        self._sightings: dict[Category, int] = {}  # of categories that have no column yet
+        self._candidates: dict[Category, int] = {}  # of categories that have no column yet
         self._numbers: dict[str, tuple[float, ...]] = {}  # the latest values of numbers that have none
         self._identifiers: list[str] = []  # features whose values hardly ever repeat
 
     @property
     def columns(self) -> list[Column]:
+        """The columns, oldest first."""
         return list(map(Column._make, self._columns))
 
     def __len__(self) -> int:
         return len(self._columns)
 
     def could_learn(self, feature: str) -> bool:
-        """Whether one more category would get a column. No feature may take more than half of the room."""
-        if len(self._columns) >= self.room or feature in self._identifiers:
+        """Say whether one more category would get a column. No feature may take more than half of the room."""
+        if len(self._columns) >= self.max_columns or feature in self._identifiers:
             return False
-        return self._owned(feature) < self.room // 2
+        return self._column_count(feature) < self.max_columns // 2
 
     def refit(self, rows: list[Row], certain: list[Row]) -> None:
-        """Start over from a sample. The categories of the `certain` rows need no more sightings."""
-        self._columns, self._sightings, self._numbers = [], {}, {}
+        """Start over from a sample. The categories of the `certain` rows get columns however rare they are."""
+        self._columns, self._candidates, self._numbers = [], {}, {}
         numbers: dict[str, list[float]] = defaultdict(list)
         for row in rows + certain:
             for feature, value in row.items():
@@ -65,28 +70,28 @@ class Vocabulary(Stored):
         counts = Counter(category for row in rows for category in set(categories(row)))
         self._identifiers = _identifiers(counts)
         for category in (category for row in certain for category in categories(row)):
-            counts[category] = max(counts[category], self.room + self._needed)
+            counts[category] = max(counts[category], self.max_columns + self._min_count)
 
-        ramps = max(1, min(RAMPS, self.room // (2 if counts else 1) // max(len(numbers), 1)))
+        ramps = max(1, min(RAMPS, self.max_columns // (2 if counts else 1) // max(len(numbers), 1)))
         for feature, values in sorted(numbers.items()):
             self._add_number(feature, values, ramps, 0.0, sometimes_missing=len(values) < len(rows + certain))
         for category, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]))):
-            self.sight(category, 0.0, count)
+            self.count_category(category, 0.0, count)
 
-    def sight(self, category: Category, at: float, times: int = 1) -> None:
+    def count_category(self, category: Category, at: float, times: int = 1) -> None:
         """Take note of a category that has no column."""
         feature, value = category
-        count = self._sightings.pop(category, 0) + times
-        if count >= self._needed and self.could_learn(feature) and count >= self._bar(feature):
+        count = self._candidates.pop(category, 0) + times
+        if count >= self._min_count and self.could_learn(feature) and count >= self._count_needed(feature):
             self._columns.append(Column(feature, at, value))
             return
-        if len(self._sightings) >= MOST_CANDIDATES:
-            self._sightings.clear()
-        self._sightings[category] = count
+        if len(self._candidates) >= MAX_CANDIDATES:
+            self._candidates.clear()
+        self._candidates[category] = count
 
-    def measure(self, feature: str, value: float, at: float) -> None:
+    def collect_number(self, feature: str, value: float, at: float) -> None:
         """Take note of a number that has no ramps."""
-        if len(self._numbers) >= self.room:
+        if len(self._numbers) >= self.max_columns:
             self._numbers.clear()
         values = (*self._numbers.pop(feature, ()), value)[-NUMBERS_TO_FIT:]
         if len(values) < NUMBERS_TO_FIT or not self._add_number(feature, list(values), RAMPS, at):
@@ -107,20 +112,21 @@ class Vocabulary(Stored):
         ]
         if columns and sometimes_missing:
             columns.append(Column(feature, at))
-        if not columns or len(self._columns) + len(columns) > self.room:
+        if not columns or len(self._columns) + len(columns) > self.max_columns:
             return False
         self._columns += columns
         return True
 
-    def _bar(self, feature: str) -> int:
-        """The more columns a feature has, the more sightings another one takes, unless one sighting must do."""
-        return self._needed + self._owned(feature) // 8 if self._needed > 1 else self._needed
+    def _count_needed(self, feature: str) -> int:
+        """Return how often a category must be seen to get a column: more, the more columns its feature has."""
+        return self._min_count + self._column_count(feature) // 8 if self._min_count > 1 else self._min_count
 
-    def _owned(self, feature: str) -> int:
+    def _column_count(self, feature: str) -> int:
         return sum(column[0] == feature for column in self._columns)
 
 
 def categories(row: Row) -> Iterator[Category]:
+    """Yield the strings, booleans and list items of a row, each with its feature."""
     for feature, value in row.items():
         if type(value) is list:
             yield from ((feature, item) for item in value)

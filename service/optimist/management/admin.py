@@ -32,7 +32,7 @@ async def edit(
         if config.model_dump_json() == definition.config.model_dump_json():
             return config
         try:
-            revised = definition.revised(config, model.space.dimensions if model.space else 0)
+            revised = definition.revised(config, model.learner.dimensions)
             stored = dry_run or await engine.store.define(name, revised, state.revision)
         except ConflictError:
             if model.started:
@@ -45,16 +45,18 @@ async def edit(
 
 
 async def reset(engine: Engine, name: str, version: int | None) -> None:
+    """Discard an experiment's evidence, and keep its configuration."""
     while True:
         state = await engine.current(name)
         definition = state.model.definition
         _check_version(definition.version, version)
         fresh = Definition.first(definition.config, definition.version + 1)
-        if await engine.store.create(name, fresh, replaces=state.revision, whatever_followed=True):
+        if await engine.store.create(name, fresh, replaces=state.revision, is_reset=True):
             return
 
 
 async def delete(engine: Engine, name: str) -> None:
+    """Remove an experiment."""
     if not await engine.store.delete(name):
         raise UnknownExperimentError(name)
 

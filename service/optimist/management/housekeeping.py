@@ -27,11 +27,14 @@ class _Visit:
 
 
 class Housekeeper:
+    """The background task that sweeps each experiment and saves its snapshots."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._visits: dict[str, _Visit] = {}
 
     async def run(self) -> None:
+        """Visit the experiments that are due, for ever."""
         while True:
             with suppress(UnavailableError):
                 await self._tick()
@@ -45,15 +48,15 @@ class Housekeeper:
             for name, stamp in (await engine.store.registry.stamps()).items()
         }
         for name in known.keys() - self._visits.keys():
-            if lane := engine.lanes.get(name):
-                engine.forget(lane)
+            if queue := engine.queues.get(name):
+                engine.forget(queue)
         soon = 1 + len(self._visits) / VISITS_A_SECOND
         failing = set()  # nodes of a Cluster, which must not hold up the experiments on the others
         # The longest due go first, so one that Redis keeps failing holds up no other.
         for name, visit in sorted(self._visits.items(), key=lambda item: item[1].due):
             # An idle experiment is visited rarely, so new traffic brings its visit forward.
-            if (lane := engine.lanes.get(name)) and lane.commits != visit.commits:
-                visit.commits, visit.due = lane.commits, min(visit.due, time.monotonic() + soon)
+            if (queue := engine.queues.get(name)) and queue.commits != visit.commits:
+                visit.commits, visit.due = queue.commits, min(visit.due, time.monotonic() + soon)
             if visit.due <= time.monotonic() and engine.store.node_of(name) not in failing:
                 try:
                     visit.due = await self._visit(name) + time.monotonic()
@@ -62,7 +65,7 @@ class Housekeeper:
                     failing.add(engine.store.node_of(name))
 
     async def _visit(self, name: str) -> float:
-        """Returns the seconds until the next visit."""
+        """Sweep one experiment, and return the seconds until its next visit."""
         store, wait = self._engine.store, 0.0
         try:
             while not wait:

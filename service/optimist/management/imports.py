@@ -1,7 +1,7 @@
 """Adds past results to an experiment's log."""
 
-from optimist.decisions.imported import Import, past_of
-from optimist.decisions.request import shaped_by
+from optimist.decisions.imported import Import, results_of
+from optimist.decisions.request import with_schema_of
 from optimist.engine.engine import Engine
 from optimist.errors import ConflictError
 from optimist.models.model import Model
@@ -9,15 +9,16 @@ from optimist.schema.answers import Outcome
 
 
 async def import_results(engine: Engine, name: str, request: Import) -> Outcome:
+    """Log one part of an import, unless it has been logged before."""
     while True:
         state = await engine.current(name)
-        if shaped := shaped_by(state.model, request.rows[0].as_request()):
-            past_of(Model(shaped), request.rows)  # rows that are refused must fix nothing
-            await engine.store.define(name, shaped, state.revision, state.position)
+        if fixed := with_schema_of(state.model, request.rows[0].as_request()):
+            results_of(Model(fixed), request.rows)  # rows that are refused must fix nothing
+            await engine.store.define(name, fixed, state.revision, state.position)
             continue
-        source, past = state.signer.digest(request.id), past_of(state.model, request.rows)
-        verdict = await engine.store.add_past(name, state.revision, source, request.part, past)
-        if verdict == b"out_of_order":
+        source, imported = state.signer.digest(request.id), results_of(state.model, request.rows)
+        status = await engine.store.add_import(name, state.revision, source, request.part, imported)
+        if status == b"out_of_order":
             raise ConflictError(f"part: the parts before {request.part} have yet to be sent.")
-        if verdict != b"stale":
-            return {"status": "applied" if verdict == b"applied" else "duplicate"}
+        if status != b"stale":
+            return {"status": "applied" if status == b"applied" else "duplicate"}

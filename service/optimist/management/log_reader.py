@@ -1,26 +1,22 @@
 """The retained decisions, each joined with its reward, a few frames at a time."""
 
 import math
-import struct
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Any
 
 from optimist.engine.engine import Engine
 from optimist.errors import WindowClosedError
-from optimist.features.encoder import action_ids
 from optimist.stats.events import DEFERRED, REASON_BITS, REASONS, RESTRICTED
 from optimist.store import frames
 from optimist.store.ids import POSITION
 from optimist.store.state import State
 
-_MARK = struct.Struct("<Qd")  # see `reward.lua`
-
 Entry = dict[str, Any]
 
 
 async def read_log(engine: Engine, name: str, after: str | None) -> AsyncIterator[list[Entry]]:
-    """The decisions made after the one with that id, and before this call. It yields at least once."""
+    """Yield pages of the decisions after the one with that id, up to this call. There is at least one page."""
     state = await engine.current(name)
     head = state.position
     start = POSITION.unpack(state.signer.position(after))[:2] if after else (0, 0)
@@ -37,23 +33,25 @@ async def read_log(engine: Engine, name: str, after: str | None) -> AsyncIterato
             if (at, record.offset) > start
         ]
         positions = [POSITION.pack(at, record.offset, record.size) for at, record in found]
-        yield _entries(state, scan.now, found, await engine.store.marks(name, positions))
+        yield _entries(state, scan.now, found, await engine.store.reward_states(name, positions))
         if not scan.frames or (time := scan.frames[-1][0]) >= head:
             return
 
 
-def _entries(state: State, now: int, found: list[tuple[int, frames.Record]], marks: list[bytes | None]) -> list[Entry]:
-    model, space = state.model, state.model.space
-    spec, payloads = model.config.reward, [record.payload for _, record in found]
-    contexts = [space.context.unpack(packed) for packed in space.sides(payloads)[0]] if space else [None] * len(found)
-    arms = action_ids(payloads) if model.brings_actions else [model.names[record.slot] for _, record in found]
+def _entries(
+    state: State, now: int, found: list[tuple[int, frames.Record]], reward_states: list[bytes | None]
+) -> list[Entry]:
+    model, spec = state.model, state.model.config.reward
+    arms, contexts = model.learner.describe(
+        [record.slot for _, record in found], [record.payload for _, record in found]
+    )
     times = {at: datetime.fromtimestamp(at / frames.MICROSECONDS, UTC).isoformat() for at in {at for at, _ in found}}
-    silence = 0.0 if model.evidence.silence_is_zero else None
+    silence = 0.0 if model.learner.evidence.silence_is_zero else None
     entries = []
-    for (at, record), mark, arm, context in zip(found, marks, arms, contexts, strict=True):
-        if record.flags & DEFERRED and not mark:
+    for (at, record), reward_state, arm, context in zip(found, reward_states, arms, contexts, strict=True):
+        if record.flags & DEFERRED and not reward_state:
             continue
-        total = _MARK.unpack(mark)[1] if mark else math.nan
+        total = frames.total_in(reward_state) if reward_state else math.nan
         entries.append(
             {
                 "decision_id": state.signer.decision_id(at, record.offset, record.size),

@@ -7,13 +7,13 @@ from optimist.errors import UnknownExperimentError
 
 
 async def erase(engine: Engine, name: str, unit: str) -> bool:
-    """Returns whether the experiment knew the unit."""
+    """Forget a unit in one experiment, and say whether it was known there."""
     state = await engine.current(name)
     return await engine.store.erase(name, state.signer.digest(unit))
 
 
 async def erase_everywhere(engine: Engine, unit: str) -> list[str]:
-    """Returns the experiments that knew the unit."""
+    """Forget a unit in every experiment, and return those that knew it."""
     found = []
     for name in await engine.store.registry.names():
         with suppress(UnknownExperimentError):

@@ -1,4 +1,4 @@
-"""What a request chooses from: the experiment's arms, or the actions that it brings."""
+"""A request as learners see it: the set of actions to choose from, and what limits the choice."""
 
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -9,40 +9,33 @@ import numpy as np
 from optimist.arrays import Bools
 from optimist.errors import InvalidRequestError
 from optimist.experiments.definition import Definition
-from optimist.features.encoder import Space
-from optimist.features.schema import describe, kind_of
 from optimist.schema.answers import Reason
-from optimist.schema.requests import Action
 
 
 @dataclass(slots=True)
-class Menu:
+class ActionSet:
+    """What a request chooses from: the experiment's arms, or the actions that the request brings."""
+
     ids: list[str]
     index: dict[str, int]
     playable: Bools  # neither paused nor dropped
-    features: list[bytes]  # packed, for a shared model
     values: dict[str, Any]
+    features: list[bytes]  # packed, if the learner uses them
 
     @classmethod
-    def of_arms(cls, definition: Definition, space: Space | None) -> Self:
-        """Every arm that there ever was, each in its slot."""
-        arms = {arm.id: arm for arm in definition.config.arms}
-        ids = definition.slots
-        features = []
-        if space and space.shared and definition.shape and not definition.shape.brings_actions:
-            # A dropped arm is never eligible, so any features can hold its place.
-            stand_in = definition.config.arms[0]
-            features = [space.action.pack(arm.features, arm.id) for arm in (arms.get(name, stand_in) for name in ids)]
+    def of_arms(cls, definition: Definition) -> Self:
+        """Return every arm that the experiment has ever had, each in its slot."""
+        arms, ids = {arm.id: arm for arm in definition.config.arms}, definition.slots
         return cls(
             ids=ids,
             index={name: slot for slot, name in enumerate(ids)},
             playable=np.array([name in arms and not arms[name].paused for name in ids], bool),
-            features=features,
             values={arm.id: arm.value for arm in arms.values()},
+            features=[],
         )
 
-    def of_ids(self, ids: list[str]) -> "Menu":
-        """A request's decision set. An action that is also a declared arm has that arm's value and pause."""
+    def of_ids(self, ids: list[str]) -> "ActionSet":
+        """Return a request's own actions. One that is also an arm of this set has that arm's value and pause."""
         index = dict(zip(ids, range(len(ids)), strict=True))
         if len(index) < len(ids):
             repeated = next(name for place, name in enumerate(ids) if index[name] != place)
@@ -50,45 +43,36 @@ class Menu:
         playable = np.ones(len(ids), bool)
         for name in self.values.keys() & index.keys():
             playable[index[name]] = self.playable[self.index[name]]
-        return Menu(ids, index, playable, [], self.values)
-
-    def of_actions(self, actions: list[Action], space: Space) -> "Menu":
-        """The same, with their features."""
-        menu, raw = self.of_ids([action["id"] for action in actions]), [action["features"] for action in actions]
-        kinds, expected = list(map(kind_of, raw)), space.shape.action
-        if kinds.count(expected) < len(kinds):
-            place = next(place for place, kind in enumerate(kinds) if kind != expected)
-            raise InvalidRequestError(
-                f"actions[{place}].features: expected {describe(expected)}, but got {describe(kinds[place])}."
-            )
-        menu.features = list(map(space.action.pack, raw, menu.ids))
-        return menu
+        return ActionSet(ids, index, playable, self.values, [])
 
 
 @dataclass(slots=True, eq=False)
-class Ask:
-    """One arm to be chosen from a menu. Requests that are alike may share one."""
+class DecisionRequest:
+    """A validated request for one arm. Requests that are alike may share one."""
 
-    menu: Menu
+    actions: ActionSet
     eligible: Bools
-    context: bytes
+    context: bytes  # packed
+    is_restricted: bool = False  # it has other arms to choose from than all that the experiment is serving
     explain: bool = False
     imposed: tuple[int, Reason] | None = None  # an arm that is served whatever the policy thinks, and why
 
     def eligible_ids(self) -> list[str]:
-        return list(compress(self.menu.ids, self.eligible.tolist()))
+        """List the arms that it may get."""
+        return list(compress(self.actions.ids, self.eligible.tolist()))
 
     def place_of(self, arm: str | None) -> int | None:
-        """Where an arm is in the menu, if it is eligible."""
-        place = self.menu.index.get(arm or "")
+        """Return an arm's index among the actions, or None unless it is eligible."""
+        place = self.actions.index.get(arm or "")
         return place if place is not None and self.eligible[place] else None
 
-    def without(self, arm: str) -> "Ask":
-        """For the next rank."""
+    def without(self, arm: str) -> "DecisionRequest":
+        """Return the request for the next rank, once that arm has been served."""
         eligible = self.eligible.copy()
-        eligible[self.menu.index[arm]] = False
-        return Ask(self.menu, eligible, self.context)
+        eligible[self.actions.index[arm]] = False
+        return DecisionRequest(self.actions, eligible, self.context, is_restricted=True)
 
-    def pinned_to(self, arm: str | None) -> "Ask":
+    def imposing(self, arm: str | None, reason: Reason) -> "DecisionRequest":
+        """Return the request with that arm imposed on it, or unchanged if the arm is not eligible."""
         place = self.place_of(arm)
-        return self if place is None else replace(self, imposed=(place, "pinned"))
+        return self if place is None else replace(self, imposed=(place, reason))

@@ -1,129 +1,318 @@
-"""Keeps a linear model in step with its features and its policy, as decisions and rewards come in."""
+"""What the learners that fit a ridge regression have in common."""
+
+from abc import abstractmethod
+from collections import Counter
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints
-from optimist.features.encoder import Space
-from optimist.policies.base import Policy
-from optimist.stats.calibration import Columns
+from optimist.arrays import Floats, Ints, padded, summed_by
+from optimist.errors import InvalidRequestError
+from optimist.experiments.definition import Definition
+from optimist.features.encoder import FeatureEncoder
+from optimist.features.schema import describe, kind_of
+from optimist.models.actions import ActionSet, DecisionRequest
+from optimist.models.learner import Learner
+from optimist.models.warm_up import WarmUp
+from optimist.policies.base import ContextualPolicy, Predictions, Round, Selection
+from optimist.policies.selection import contextual_selection
+from optimist.schema.fields import Features
+from optimist.schema.requests import Action
+from optimist.schema.statistics import Ridge
+from optimist.stats.calibration import Calibration, Columns, FitInputs
 from optimist.stats.events import Rewards
-from optimist.stats.evidence import Evidence
-from optimist.stats.regression import Linear
-from optimist.stored import Stored
+from optimist.stats.regression import Regression
+from optimist.stats.timeline import CAPACITY, merge_rows
 
-# Named features are refitted whenever the decisions have doubled, up to this many, however long that takes.
-# Every event until then is kept raw and replayed, so no evidence is lost. After that, columns are only added.
-WARM_UP = 1_024
-REWARDS_A_DECISION = 8  # that count as one, so that repeated rewards cannot make what is kept grow for ever
-
-# Penalties are refitted once the decisions or the rewards have grown by this share.
+# Penalties are fitted again once the decisions or the rewards have grown by this share.
 RECALIBRATE = 0.1
 
 
-class Contextual(Stored):
-    STORED = ("space", "_decisions", "_rewards", "_refit_at", "_unfitted")
+class LinearLearner(Learner):
+    """Keeps a regression in step with its features and its policy, as decisions and rewards come in."""
 
-    def __init__(self, space: Space, evidence: Evidence, policy: Policy) -> None:
-        self.space, self._evidence, self._policy = space, evidence, policy
-        self._arms: list[bytes] = []
-        self._decisions: list[tuple[float, int, bytes]] = []
-        self._rewards: list[tuple[int, float, float, bool, float, bytes]] = []
-        self._refit_at = 1 if space.named else 0  # 0 once the warm-up is over
-        self._unfitted = np.zeros(2)  # decisions and rewards since the last calibration
-        evidence.linear = self._new_linear()
+    STORED = Learner.STORED | {
+        "linear": "regression",
+        "calibration": "_calibration",
+        "features": "encoder",
+        "cohort_vectors": "_cohort_vectors",
+        "warm_up": "_warm_up",
+        "uncalibrated": "_uncalibrated",
+    }
+    shares_regression: ClassVar[bool]  # among all arms
+    _cohort_vectors: Floats  # Σ x over the decisions, as [cohorts, blocks, d]
 
-    @property
-    def _penalty(self) -> float:
-        """λ, where it is not fitted."""
-        return self._policy.ridge_penalty or 1.0
+    def __init__(self, definition: Definition) -> None:
+        assert definition.features
+        super().__init__(definition, corrects_drift=False)
+        self.learning = definition.config.policy.learning
+        self.encoder = FeatureEncoder(definition.features, intercept=self.learning.intercept)
+        self._warm_up = WarmUp(is_needed=bool(self.encoder.named))
+        self._uncalibrated = np.zeros(2)  # decisions and rewards since the last calibration
+        self._frozen_theta: Floats | None = None  # set in a fork
+        self._start_regression()
 
-    def define(self, at: float, policy: Policy, arms: list[bytes]) -> None:
-        """`arms` are the packed features of the declared arms, if those are what is chosen among."""
-        self._policy, self._arms = policy, arms
-        assert self._evidence.linear
-        if self._refit_at:
+    # Learning from the log
+
+    def define(self, at: float, definition: Definition) -> None:
+        super().define(at, definition)
+        assert isinstance(definition.config.policy, ContextualPolicy)
+        self._policy = definition.config.policy
+        self._define_arms(definition)
+        if self._warm_up.is_running:
             self._refit(at)
             return
-        earlier = self.space.layout
-        self.space.observe_actions(self._arms, at)
+        earlier = self.encoder.layout
+        self.encoder.observe_actions(self.arms.features, at)
         self._widen(earlier)
-        if self._policy.calibrates:
+        if self.learning.corrects_delay:
             self._calibrate(at)
         else:
-            self._evidence.linear.set_prior(self._penalty)
+            self.regression.set_prior(self.learning.penalty or 1.0)
 
-    def add_decisions(self, at: float, slots: Ints, payloads: list[bytes], past: Floats | None = None) -> None:
-        if self.space.named:
-            earlier = self.space.layout
-            self.space.observe(payloads, at)
+    def advance(self, at: float) -> None:
+        if (factor := self.evidence.advance(at)) != 1:
+            self.regression.fade(factor)
+            self._cohort_vectors *= factor
+
+    def open_cohort(self, at: float) -> None:
+        if (firsts := self.evidence.open_cohort(at)) is not None:
+            merge_rows(self._cohort_vectors, firsts)
+
+    def add_decisions(self, slots: Ints, payloads: list[bytes], imported: Floats | None) -> None:
+        regression, timeline = self.regression, self.evidence.timeline
+        at = timeline.times.item(-1)
+        if self.encoder.named:
+            earlier = self.encoder.layout
+            self.encoder.observe(payloads, at)
             self._widen(earlier)
-        self._evidence.add_decisions(slots, self.space.of_payloads(payloads, np.array([at])), past)
-        self._unfitted[0] += len(payloads)
-        if self._refit_at:
-            self._decisions += zip([at] * len(payloads), slots.tolist(), payloads, strict=True)
-        self._keep_fit(at)
+        super().add_decisions(slots, payloads, imported)
+        vectors = self.encoder.of_payloads(payloads, np.array([at]))
+        regression.add_decisions(slots, vectors)
+        self._cohort_vectors[timeline.size - 1] += summed_by(regression.blocks_of(slots), vectors, len(regression.b))
+        self._uncalibrated[0] += len(payloads)
+        self._warm_up.add_decisions(at, slots, payloads)
+        self._refit_if_due(at)
 
-    def add_rewards(self, at: float, rewards: Rewards, past: Floats | None = None) -> None:
-        self._evidence.add_rewards(at, rewards, self.space.of_payloads(rewards.payloads, rewards.decided_at), past)
-        self._unfitted[1] += len(rewards.payloads)
-        if self._refit_at:
-            self._rewards += rewards.rows()
-        self._keep_fit(at)
+    def add_rewards(self, at: float, rewards: Rewards, imported: Floats | None) -> None:
+        super().add_rewards(at, rewards, imported)
+        self._regress_on(rewards)
+        self._uncalibrated[1] += len(rewards.payloads)
+        self._warm_up.add_rewards(rewards)
+        self._refit_if_due(at)
 
-    def _keep_fit(self, at: float) -> None:
-        evidence = self._evidence
-        events = max(len(self._decisions), len(self._rewards) // REWARDS_A_DECISION)
-        if self._refit_at and events >= self._refit_at:
+    # Deciding
+
+    def request(self, context: Features | None, actions: list[Action] | None) -> DecisionRequest:
+        schema, kind = self.encoder.schema, kind_of(context)
+        if kind != schema.context and (kind, schema.context) != (None, "named"):
+            raise InvalidRequestError(
+                f"context: expected {describe(schema.context)}, as in this experiment's first request, "
+                f"but got {describe(kind)}."
+            )
+        if (actions is not None) != schema.brings_actions:
+            rule = "needs them in every request" if schema.brings_actions else "chooses among its own arms"
+            raise InvalidRequestError(f"actions: this experiment {rule}, as its first request fixed.")
+        action_set = self._action_set(actions) if actions else self.arms
+        return DecisionRequest(action_set, action_set.playable, self.encoder.context.pack(context), bool(actions))
+
+    def select(self, requests: list[DecisionRequest], round_: Round, rng: np.random.Generator) -> Selection:
+        vectors, calibration, response_rate = (
+            self._vectors(requests),
+            self._calibration,
+            self._response_rate(round_.now),
+        )
+        mean, leverage = self.regression.predict(self.theta(round_.now), vectors)
+        leverage /= response_rate
+        sample = partial(self._sample, vectors, mean, leverage)
+        information = self.regression.fitted.information
+        predictions = Predictions(mean, leverage, calibration.noise, calibration.skew, information, sample)
+        selection = contextual_selection(
+            self._policy,
+            predictions,
+            round_,
+            rng,
+            shares_regression=self.shares_regression,
+            response_rate=response_rate,
+        )
+        selection.vectors = self._chosen_vectors(vectors, selection.arms)
+        return selection
+
+    def fork(self, now: float) -> Self:
+        fork = super().fork(now)
+        fork.regression, fork._frozen_theta = self.regression.fork(), self.theta(now)
+        return fork
+
+    def assume(self, selection: Selection) -> None:
+        assert selection.vectors is not None
+        if not self._definition.brings_actions:  # those have no slots until they are logged
+            super().assume(selection)
+        self.regression.add_decisions(np.array(selection.arms), selection.vectors)
+
+    # Reading
+
+    def theta(self, now: float) -> Floats:
+        """Return θ̂. If the policy corrects for delay, each pending reward is taken to be its arm's average."""
+        if not self.learning.corrects_delay:
+            return self.regression.theta()
+        return self.regression.theta(self._expected(now)) if self._frozen_theta is None else self._frozen_theta
+
+    def means(self, requests: list[DecisionRequest], now: float) -> Floats:
+        return self.regression.predict(self.theta(now), self._vectors(requests))[0]
+
+    def regret_bound(self) -> float | None:
+        return self._policy.linear_regret_bound(self.evidence.decisions.sum(), self.regression.seen.information)
+
+    def drivers(self, request: DecisionRequest, arm: int, now: float) -> dict[str, float]:
+        terms = self.theta(now) * self._vectors([request])[0]  # [arms, d]
+        leads = terms[arm] - terms[request.eligible].mean(axis=0)
+        effects: Counter[str] = Counter()
+        for feature, lead in zip(self.encoder.column_features(), leads.tolist(), strict=True):
+            if feature and lead:
+                effects[feature] += lead
+        return dict(effects)
+
+    @property
+    def dimensions(self) -> int:
+        return self.encoder.dimensions
+
+    # For subclasses
+
+    @abstractmethod
+    def _define_arms(self, definition: Definition) -> None:
+        """Adjust to the arms of a new definition."""
+
+    @abstractmethod
+    def _vectors(self, requests: list[DecisionRequest]) -> Floats:
+        """Encode requests for `Regression.predict`."""
+
+    @abstractmethod
+    def _chosen_vectors(self, vectors: Floats, arms: list[int]) -> Floats:
+        """Return the vector of each chosen arm, as [decisions, d]."""
+
+    @abstractmethod
+    def _sample(self, vectors: Floats, mean: Floats, leverage: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Draw the means from the posterior, as [count, requests, arms]."""
+
+    @abstractmethod
+    def _block_means(self, arm_means: Floats, pooled_mean: float) -> Floats | float:
+        """Return what a pending reward is taken to be, in each block of the regression."""
+
+    def _action_set(self, actions: list[Action]) -> ActionSet:
+        """Check and pack the actions that a request brings."""
+        raise NotImplementedError
+
+    def _ridges(self) -> list[Ridge]:
+        regression = self.regression
+        columns = (regression.fitted.sigma, regression.fitted.inverse, regression.b_with_prior, regression.theta())
+        return [
+            Ridge.model_construct(sigma=sigma, sigma_inv=inverse, b=b, theta=theta)
+            for sigma, inverse, b, theta in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+
+    def _column_names(self) -> list[str]:
+        return [feature or "(intercept)" for feature in self.encoder.column_features()]
+
+    def _grow_regression(self) -> None:
+        self.regression.grow(len(self.names))
+        self._cohort_vectors = padded(self._cohort_vectors, len(self.regression.b), axis=1)
+
+    # Fitting
+
+    def _start_regression(self) -> None:
+        self.regression = Regression(
+            shared=self.shares_regression,
+            dimensions=self.dimensions,
+            penalty=self.learning.penalty or 1.0,
+            silence_is_zero=self.evidence.silence_is_zero,
+        )
+        self.regression.grow(len(self.evidence.decisions))
+        self._calibration = Calibration()
+        self._cohort_vectors = np.zeros((CAPACITY, *self.regression.b.shape))
+
+    def _regress_on(self, rewards: Rewards) -> None:
+        vectors = self.encoder.of_payloads(rewards.payloads, rewards.decided_at)
+        self.regression.add_rewards(rewards, vectors, self.evidence.forgetting.weights(rewards.decided_at))
+
+    def _refit_if_due(self, at: float) -> None:
+        if self._warm_up.is_due:
             self._refit(at)
-            self._refit_at = min(2 * events, WARM_UP)
-            if events >= WARM_UP:
-                self._refit_at, self._decisions, self._rewards = 0, [], []
-        else:
-            decisions, rewards = self._unfitted.tolist()
-            # A calibration is cubic in the dimensions, so a wide model waits for more news.
-            least = self.space.dimensions / 64
-            if decisions > max(RECALIBRATE * evidence.decisions.sum(), 4 * least) or (
-                rewards > max(RECALIBRATE * evidence.heard.sum(), least)
-            ):
-                self._calibrate(at)
+            self._warm_up.schedule_next()
+            return
+        decisions, rewards = self._uncalibrated.tolist()
+        least = self.dimensions / 64  # a calibration is cubic in the dimensions, so a wide model waits for more data
+        if decisions > max(RECALIBRATE * self.evidence.decisions.sum(), 4 * least) or (
+            rewards > max(RECALIBRATE * self.evidence.rewarded.sum(), least)
+        ):
+            self._calibrate(at)
 
     def _refit(self, at: float) -> None:
-        times = np.array([time for time, _, _ in self._decisions])
-        slots = np.array([slot for _, slot, _ in self._decisions], np.intp)
-        payloads = [payload for _, _, payload in self._decisions]
-        self.space.refit(payloads, self._arms)
-        linear = self._new_linear()
-        self._evidence.restart_linear(linear, times, slots, self._vectors(payloads, times))
-        if self._rewards:
-            rewards = Rewards.of_rows(self._rewards)
-            weights = self._evidence.forgetting.weights(rewards.decided_at)
-            linear.add_rewards(rewards, self._vectors(rewards.payloads, rewards.decided_at), weights)
+        """Choose the named columns again, and replay the warm-up's events on a new regression."""
+        times, slots, payloads = self._warm_up.decisions()
+        self.encoder.refit(payloads, self.arms.features)
+        self._start_regression()
+        if payloads:
+            vectors, weights = self.encoder.of_payloads(payloads, times), self.evidence.forgetting.weights(times)
+            self.regression.add_decisions(slots, vectors * np.sqrt(weights[:, None]))
+            cells = self.evidence.timeline.cohorts_of(times), self.regression.blocks_of(slots)
+            np.add.at(self._cohort_vectors, cells, vectors * weights[:, None])
+        if rewards := self._warm_up.rewards():
+            self._regress_on(rewards)
         for _ in range(3):
             self._calibrate(at)
 
-    def _vectors(self, payloads: list[bytes], times: Floats) -> Floats:
-        return self.space.of_payloads(payloads, times) if payloads else np.zeros((0, self.space.dimensions))
-
     def _widen(self, earlier: tuple[int, int]) -> None:
-        if self.space.layout != earlier:
-            self._evidence.widen(self.space.places_of(earlier), self.space.dimensions)
+        """Make room for the columns that the encoder has added since it had that layout."""
+        if self.encoder.layout != earlier:
+            places, narrow = self.encoder.places_of(earlier), self._cohort_vectors
+            self.regression.widen(places, self.dimensions)
+            self._calibration.widen(places, self.dimensions)
+            self._cohort_vectors = np.zeros((CAPACITY, *self.regression.b.shape))
+            self._cohort_vectors[:, :, places] = narrow
 
     def _calibrate(self, at: float) -> None:
-        self._unfitted[:] = 0
-        linear, calibration, totals = self._evidence.linear, self._evidence.calibration, self._evidence.totals(at)
-        assert linear
-        if self._policy.calibrates and self._policy.ridge_penalty is None:
-            features = np.unique(self.space.owners(), return_inverse=True)[1]
-            calibration.fit(linear, Columns(features, self.space.has_lists, self.space.intercept), totals)
-        else:
-            calibration.fit_noise(linear, totals)
-            if self._policy.calibrates:
-                linear.set_prior(self._penalty, 0.0, totals.response_rate)
-
-    def _new_linear(self) -> Linear:
-        return Linear(
-            shared=self.space.shared,
-            dimensions=self.space.dimensions,
-            penalty=self._penalty,
-            silence_is_zero=self._evidence.silence_is_zero,
+        self._uncalibrated[:] = 0
+        evidence, encoder = self.evidence, self.encoder
+        observed = float(evidence.corrected(at).observed.sum())
+        inputs = FitInputs(
+            moments=evidence.scale.moments(observed),
+            decisions=float(evidence.decisions.sum()),
+            observed=observed,
+            squares=evidence.scale.squares(),
+            expected=self._expected(at),
+            response_rate=evidence.response_rate,
         )
+        if self.learning.penalty is None:
+            features = np.unique(encoder.column_features(), return_inverse=True)[1]
+            self._calibration.fit(self.regression, Columns(features, encoder.has_lists, encoder.intercept), inputs)
+        else:
+            self._calibration.fit_noise(self.regression, inputs)
+            if self.learning.corrects_delay:
+                self.regression.set_prior(self.learning.penalty, 0.0, inputs.response_rate)
+
+    def _response_rate(self, now: float) -> float:
+        """Return the share of the decisions in Σ that the means will come to rest on."""
+        evidence = self.evidence
+        if self.learning.corrects_delay:
+            return self._calibration.response_rate
+        if evidence.silence_is_zero:
+            return 1.0
+        return float((evidence.trials(now).sum() + 1) / (evidence.decisions.sum() + 1))
+
+    def _expected(self, now: float) -> Floats | float:
+        """Return what the pending rewards are expected to add to b."""
+        evidence = self.evidence
+        shares, counts = evidence.outcomes(now)
+        pending_cohorts = (shares < 0.999).nonzero()[0]
+        if not len(pending_cohorts):
+            return 0.0
+        first, observed = pending_cohorts[0], np.maximum(shares @ counts, evidence.rewarded)
+        pooled = evidence.sums.sum() / (observed.sum() + 1)
+        # An arm's own average is worth trusting from about as many decisions as bring a few rewards.
+        prior = 3 * (observed.sum() + 1) / (evidence.rewarded.sum() + 1)
+        means = self._block_means((evidence.sums + prior * pooled) / (observed + prior), pooled)
+        vectors = self._cohort_vectors[first : len(shares)]
+        pending = (1 - shares[first:]) @ vectors.reshape(len(vectors), -1)
+        expected: Floats = means * pending.reshape(vectors.shape[1:])
+        return expected

@@ -1,6 +1,6 @@
 """Policies choose among arms, given the evidence. Pure numpy, one policy a file.
 
-To add one, subclass `IndexPolicy` or `Policy` in a new file and list it in `AnyPolicy` below.
+To add one, subclass `IndexPolicy`, `PlainPolicy` or `ContextualPolicy` in a new file, and list it in `AnyPolicy`.
 The API, its documentation and the conformance tests all follow from that list.
 """
 

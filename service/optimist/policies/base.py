@@ -1,8 +1,9 @@
-"""What every policy is asked, and what it answers."""
+"""The interfaces of a policy: `PlainPolicy` for requests without features, and `ContextualPolicy` for the rest."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import ConfigDict
@@ -12,85 +13,128 @@ from optimist.schema.fields import Strict
 from optimist.schema.reward import RewardSpec
 from optimist.stats.evidence import Evidence
 
-# The most requests that are served from one look at the evidence.
-ROUND = 256
+MAX_ROUND = 256
 
 
 @dataclass(slots=True)
-class Query:
-    """Up to `ROUND` requests, in order of arrival."""
+class Round:
+    """Up to `MAX_ROUND` requests, in order of arrival, that are scored on the same evidence."""
 
     now: float
     size: int
     ids: list[list[str]]  # of each request's arms
     eligible: Bools  # [requests, arms], or [1, arms] when all have the same choice
     imposed: dict[int, int]  # request → the arm that it gets whatever the policy thinks
-    vectors: Floats | None  # see `Linear.predict`
-    in_bulk: bool = False  # all are to be served from one look, however little evidence there is
+    is_prefetch: bool = False  # all are to be served, however little evidence there is
 
 
 @dataclass(slots=True)
-class Choices:
-    """Arms for the first requests of a query: at least one, and as many as the evidence stayed current for."""
+class Selection:
+    """Arms for the first requests of a round: at least one, and as many as the evidence stayed current for."""
 
     arms: list[int]
-    chances: list[float]  # that the policy itself would pick that arm
+    probabilities: list[float]  # that the policy itself would select that arm
     bonuses: list[float]  # of that arm, in reward units
-    gaps: list[float]  # the estimated regret of that choice, where the context decides which arm is best
+    gaps: list[float]  # the estimated regret of that decision, where the context decides which arm is best
     mean: Floats  # [arms], as the first request saw them
     bonus: Floats
-    theta: Floats | None = None  # what a linear policy scored with
+    vectors: Floats | None = None  # [decisions, d]: the features of each, for `Learner.assume`
+
+
+@dataclass(slots=True)
+class Predictions:
+    """What a learner with features expects of each arm, for the requests of a round."""
+
+    mean: Floats  # [requests, arms]
+    leverage: Floats  # xᵀΣ⁻¹x: the variance of each mean, in units of the noise
+    noise: float  # the variance of a reward around its mean
+    skew: float  # of the rewards, from −1 to 1
+    information: Callable[[], Floats]  # ln(det Σ / λᵈ), for all arms or for each
+    sample: Callable[[int, np.random.Generator], Floats]  # that many posterior draws of `mean`
+
+    @property
+    def errors(self) -> Floats:
+        """The standard error of each mean."""
+        return np.sqrt(self.noise * self.leverage)
+
+
+@dataclass(frozen=True, slots=True)
+class Learning:
+    """How a policy wants its learner to treat the data. The defaults take it as it is, as the textbooks do."""
+
+    caps_outliers: bool = False
+    corrects_delay: bool = False  # whether a regression allows for rewards that are pending or will never come
+    allows_prefetch: bool = False
+    penalty: float | None = 1.0  # the ridge penalty λ, or None to fit it to the data
+    intercept: bool = True
+
+
+TEXTBOOK = Learning()
+CALIBRATED = Learning(caps_outliers=True, corrects_delay=True, allows_prefetch=True, penalty=None)
 
 
 class Policy(Strict, ABC):
-    """A rule and its parameters. It keeps no state: all that it knows is in the `Evidence`."""
+    """A rule for selecting arms, with its parameters. It keeps no state: its learner does."""
 
     model_config = ConfigDict(frozen=True)
 
-    takes_features: ClassVar[Literal["never", "always", "optionally"]] = "never"
+    works_without_features: ClassVar[bool] = False
+    works_with_features: ClassVar[bool] = False
     adapts: ClassVar[bool] = True  # whether rewards move its traffic
 
     name: str
 
-    @abstractmethod
-    def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices: ...
+    @property
+    def learning(self) -> Learning:
+        """How its learner is to treat the data."""
+        return TEXTBOOK
 
-    def checked(self, reward: RewardSpec, arms: list[str]) -> Self:
-        """The policy as it is stored. Raises `ValueError` if it cannot work with such rewards or arms."""
-        return self
-
-    def for_arms(self, arms: list[str], earlier_weights: dict[str, float]) -> Self:
-        """The policy once an operator has added or dropped arms."""
-        return self
-
-    def bonuses(self, evidence: Evidence, now: float) -> Floats | None:
-        """Each arm's current bonus in reward units, unless it depends on the request."""
-        return None
-
-    def regret_bound(self, evidence: Evidence, arms: int) -> float | None:
-        """A proven bound on the regret so far, in reward units, if the policy has one."""
-        return None
+    @property
+    def uniform_share(self) -> float:
+        """The share of requests that get a uniformly random arm in place of the policy's own."""
+        return 0.0
 
     @property
     def arm_weights(self) -> dict[str, float]:
         """Each arm's fixed share of the traffic, if it has one."""
         return {}
 
-    @property
-    def calibrates(self) -> bool:
-        """Whether outliers are damped and a linear model's prior is fitted. A textbook policy takes data as it is."""
-        return False
+    def checked(self, reward: RewardSpec, arms: list[str]) -> Self:
+        """Return the policy as it is stored, or raise `ValueError` if it cannot work with such rewards or arms."""
+        return self
 
-    @property
-    def uniform_share(self) -> float:
-        """The share of requests that get a uniformly random arm in place of the policy's choice."""
-        return 0.0
+    def for_arms(self, arms: list[str], earlier_weights: dict[str, float]) -> Self:
+        """Return the policy as it is once an operator has added or dropped arms."""
+        return self
 
-    @property
-    def ridge_penalty(self) -> float | None:
-        """λ, if it is fixed."""
+
+class PlainPolicy(Policy):
+    """A policy that selects from each arm's totals."""
+
+    works_without_features: ClassVar = True
+
+    @abstractmethod
+    def select(self, evidence: Evidence, round_: Round, rng: np.random.Generator) -> Selection:
+        """Select an arm for the first requests of a round."""
+
+    def bonuses(self, evidence: Evidence, now: float) -> Floats | None:
+        """Return each arm's current bonus in reward units, if the policy has such a thing."""
         return None
 
-    @property
-    def has_intercept(self) -> bool:
-        return True
+    def regret_bound(self, evidence: Evidence) -> float | None:
+        """Return a proven bound on the regret so far, in reward units, if the policy has one."""
+        return None
+
+
+class ContextualPolicy(Policy):
+    """A policy that selects from a model's predictions for each request."""
+
+    works_with_features: ClassVar = True
+
+    @abstractmethod
+    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return the probability and the bonus of every arm, each as [requests, arms]."""
+
+    def linear_regret_bound(self, decisions: float, information: Callable[[], Floats]) -> float | None:
+        """Return a proven bound on the regret so far, in reward units, if the policy has one."""
+        return None

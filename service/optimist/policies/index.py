@@ -6,55 +6,57 @@ from bisect import bisect_right
 import numpy as np
 
 from optimist.arrays import Floats, Ints
-from optimist.policies.base import Choices, Policy, Query
+from optimist.policies.base import PlainPolicy, Round, Selection
 from optimist.stats.evidence import Evidence
 
 
-class IndexPolicy(Policy):
+class IndexPolicy(PlainPolicy):
+    """A policy that serves the arm with the highest mean plus bonus."""
+
     @abstractmethod
     def scores(self, evidence: Evidence, now: float, ahead: Floats) -> tuple[Floats, Floats]:
-        """Each arm's mean and bonus, supposing that it got `ahead` more decisions which are still pending.
+        """Return each arm's mean and bonus, supposing that it got `ahead` more decisions which are still pending.
 
         `ahead` is a column [0, 1, …]. The results broadcast to [len(ahead), arms].
         """
 
     def score_unit(self, evidence: Evidence) -> float:
-        """What a score of 1 is worth in reward units."""
+        """Return what a score of 1 is worth in reward units."""
         return 1.0
 
     def bonuses(self, evidence: Evidence, now: float) -> Floats:
-        return self._ladders(evidence, now, 1)[1][0] * self.score_unit(evidence)  # type: ignore[no-any-return]
+        return self._score_table(evidence, now, 1)[1][0] * self.score_unit(evidence)  # type: ignore[no-any-return]
 
-    def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
-        """Play the requests in turn. Each choice moves its arm one step down a ladder of ready-made scores.
+    def select(self, evidence: Evidence, round_: Round, rng: np.random.Generator) -> Selection:
+        """Serve the requests in turn, from a table of each arm's score after 0, 1, 2… more decisions.
 
-        The ladders hold the total count of decisions still, so a round adds at most 2% to it.
+        The table holds the total count of decisions still, so a round adds at most 2% to it.
         """
-        size = query.size if query.in_bulk else min(query.size, 1 + int(evidence.decisions.sum()) // 50)
-        mean, bonus = self._ladders(evidence, query.now, size + 1)
-        cells, chances = _descend(-(mean + bonus), query, rng)
+        size = round_.size if round_.is_prefetch else min(round_.size, 1 + int(evidence.decisions.sum()) // 50)
+        mean, bonus = self._score_table(evidence, round_.now, size + 1)
+        cells, probabilities = _select_in_turn(-(mean + bonus), round_, rng)
         # An untried arm's bonus is infinite, but its decision can cost no more than the reward's scale.
         widths = bonus.take(cells)
         widths[widths == np.inf] = 1.0
         arms, bonuses = cells % mean.shape[1], widths * self.score_unit(evidence)
-        return Choices(arms.tolist(), chances, bonuses.tolist(), [0.0] * size, mean[0], bonus[0])
+        return Selection(arms.tolist(), probabilities, bonuses.tolist(), [0.0] * size, mean[0], bonus[0])
 
-    def _ladders(self, evidence: Evidence, now: float, steps: int) -> Floats:
-        """[mean and bonus, steps, arms]."""
-        ladders = np.empty((2, steps, len(evidence.decisions)))
-        ladders[0], ladders[1] = self.scores(evidence, now, np.arange(float(steps))[:, None])
-        return ladders
+    def _score_table(self, evidence: Evidence, now: float, steps: int) -> Floats:
+        """Return the scores after each number of further decisions: [mean and bonus, steps, arms]."""
+        table = np.empty((2, steps, len(evidence.decisions)))
+        table[0], table[1] = self.scores(evidence, now, np.arange(float(steps))[:, None])
+        return table
 
 
-def _descend(costs: Floats, query: Query, rng: np.random.Generator) -> tuple[Ints, list[float]]:
-    """Which of the [steps, arms] cells are played, and with what chance. A tie for the lowest is drawn by lot."""
-    size, arms, imposed, cost_at = len(costs) - 1, costs.shape[1], query.imposed, costs.ravel().data
-    masks = query.eligible.tolist() if len(query.eligible) > 1 else None
-    first = costs[0] if masks else np.where(query.eligible[0], costs[0], np.inf)
+def _select_in_turn(costs: Floats, round_: Round, rng: np.random.Generator) -> tuple[Ints, list[float]]:
+    """Return which of the [steps, arms] cells are served, and with what probability. Ties break at random."""
+    size, arms, imposed, cost_at = len(costs) - 1, costs.shape[1], round_.imposed, costs.ravel().data
+    masks = round_.eligible.tolist() if len(round_.eligible) > 1 else None
+    first = costs[0] if masks else np.where(round_.eligible[0], costs[0], np.inf)
     # Each arm's current cell and its cost, kept in order of cost.
     order = first.argsort(kind="stable")
     cells, ranked = order.tolist(), first[order].tolist()
-    played, chances = [], []
+    played, probabilities = [], []
     draws: list[float] = []
     for request in range(size):
         leaders = _leaders(cells, ranked, masks[request]) if masks else None
@@ -64,21 +66,21 @@ def _descend(costs: Floats, query: Query, rng: np.random.Generator) -> tuple[Int
             place = int(draws.pop() * ties)
         if leaders:
             place = leaders[place]
-        chance = 1 / ties
+        probability = 1 / ties
         if request in imposed:
             best, place = ranked[place], _place_of(imposed[request], cells)
-            chance *= ranked[place] == best
+            probability *= ranked[place] == best
         del ranked[place]
         played.append(cell := cells.pop(place))
-        chances.append(chance)
+        probabilities.append(probability)
         cost = cost_at[cell := cell + arms]
         ranked.insert(place := bisect_right(ranked, cost), cost)
         cells.insert(place, cell)
-    return np.array(played), chances
+    return np.array(played), probabilities
 
 
 def _leaders(cells: list[int], ranked: list[float], eligible: list[bool]) -> list[int]:
-    """The places of the eligible arms that cost the least."""
+    """Return the places of the eligible arms that cost the least."""
     arms, first = len(cells), 0
     while not eligible[cells[first] % arms]:
         first += 1
@@ -100,6 +102,6 @@ class TextbookPolicy(IndexPolicy):
         return self.on_scale(evidence, evidence.sums, evidence.observed + ahead * evidence.silence_is_zero)
 
     def on_scale(self, evidence: Evidence, sums: Floats, observed: Floats) -> Floats:
-        """Each arm's average on that scale, or 0 if it has none."""
+        """Return each arm's average on that scale, or 0 if it has none."""
         low = evidence.reward.bounds[0] if evidence.reward.bounded else 0.0
         return (sums - low * observed) / self.score_unit(evidence) / np.maximum(observed, 1e-100)

@@ -1,30 +1,26 @@
 """LinUCB (Li, Chu, Langford and Schapire, 2010; Abbasi-Yadkori, Pál and Szepesvári, 2011)."""
 
 import math
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from optimist.arrays import Floats
-from optimist.policies.base import Choices, Policy, Query
-from optimist.policies.linear import score
+from optimist.policies.base import ContextualPolicy, Learning, Predictions, Round
 from optimist.policies.selection import best_of
-from optimist.stats.evidence import Evidence
-from optimist.stats.regression import Linear
 
 # The calibrated bonus, in posterior standard deviations: more where rewards are rare, and less where failures are.
-WIDTH, LEAN = 1.2, 0.3
+WIDTH, SKEW_WIDTH = 1.2, 0.3
 
 
-class LinUCB(Policy):
+class LinUCB(ContextualPolicy):
     """Plays the largest θ̂·x + √β √(xᵀΣ⁻¹x), where Σ = λI + Σ xxᵀ and θ̂ = Σ⁻¹ Σ r·x.
 
     `alpha` fixes √β. `"beta": "theory"` sets √β = σ √(ln(det Σ / λᵈ) + 2 ln(1/δ)) + √λ·W, under which regret is
     Õ(d√T), provided that rewards are linear in x and come at once. With neither, the width calibrates itself.
     """
-
-    takes_features: ClassVar = "always"
 
     name: Literal["linucb"] = "linucb"
     alpha: float | None = Field(default=None, ge=0, le=1e12)
@@ -44,45 +40,32 @@ class LinUCB(Policy):
         return self
 
     @property
-    def calibrates(self) -> bool:
-        return self.alpha is None and self.beta is None
+    def learning(self) -> Learning:
+        calibrates = self.alpha is None and self.beta is None
+        return Learning(
+            caps_outliers=calibrates,
+            corrects_delay=calibrates,
+            penalty=self.lambda_ or (None if calibrates else 1.0),
+            intercept=calibrates if self.intercept is None else self.intercept,
+        )
 
-    @property
-    def ridge_penalty(self) -> float | None:
-        return self.lambda_
-
-    @property
-    def has_intercept(self) -> bool:
-        return self.calibrates if self.intercept is None else self.intercept
-
-    def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
-        linear = evidence.linear
-        assert linear
-        if self.calibrates:
-            theta, response_rate = evidence.corrected_theta(query.now), evidence.calibration.response_rate
-        else:
-            theta, response_rate = linear.theta(), _open_share(evidence, query.now)
-        scored = score(evidence, theta, query, response_rate)
-        bonus = self._radius(evidence, linear) * np.sqrt(scored.leverage)
-        return scored.choices(best_of(scored.mean + bonus, query.eligible), bonus, rng)
-
-    def regret_bound(self, evidence: Evidence, arms: int) -> float | None:
-        """√(8 t β ln(det Σ / λᵈ)), with the determinants of all arms multiplied."""
-        if not self.beta or not evidence.linear:
-            return None
-        radius = np.max(self._radius(evidence, evidence.linear))
-        return float(radius * math.sqrt(8 * evidence.decisions.sum() * evidence.linear.seen.information().sum()))
-
-    def _radius(self, evidence: Evidence, linear: Linear) -> float | Floats:
-        """√β, for all blocks or for each."""
+    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
         if self.alpha is not None:
-            return self.alpha
-        if self.beta:
-            noise = np.sqrt(linear.fitted.information() + 2 * math.log(1 / (self.delta or 0.05)))
-            return (self.sigma or 1.0) * noise + math.sqrt(self.lambda_ or 1.0) * (self.theta_norm or 1.0)
-        return (WIDTH + LEAN * evidence.calibration.lean) * math.sqrt(evidence.calibration.noise)
+            bonus = self.alpha * np.sqrt(predictions.leverage)
+        elif self.beta:
+            bonus = self._theory_radius(predictions.information()) * np.sqrt(predictions.leverage)
+        else:
+            bonus = (WIDTH + SKEW_WIDTH * predictions.skew) * predictions.errors
+        return best_of(predictions.mean + bonus, round_.eligible), bonus
 
+    def linear_regret_bound(self, decisions: float, information: Callable[[], Floats]) -> float | None:
+        """Return √(8 t β ln(det Σ / λᵈ)), with the determinants of all arms multiplied."""
+        if not self.beta:
+            return None
+        gains = information()
+        return float(self._theory_radius(gains).max() * math.sqrt(8 * decisions * gains.sum()))
 
-def _open_share(evidence: Evidence, now: float) -> float:
-    """Of the decisions in Σ, the share that is in the mean or may yet be."""
-    return 1.0 if evidence.silence_is_zero else float((evidence.trials(now).sum() + 1) / (evidence.decisions.sum() + 1))
+    def _theory_radius(self, information: Floats) -> Floats:
+        """Return √β for each regression."""
+        noise = np.sqrt(information + 2 * math.log(1 / (self.delta or 0.05)))
+        return (self.sigma or 1.0) * noise + math.sqrt(self.lambda_ or 1.0) * (self.theta_norm or 1.0)

@@ -6,16 +6,17 @@ from typing import Literal
 import numpy as np
 
 from optimist.arrays import Floats
+from optimist.policies.base import CALIBRATED, Learning
 from optimist.policies.index import IndexPolicy
 from optimist.stats.evidence import Evidence
 
 # These were chosen by simulation, across rare, common and skewed rewards. `docs/benchmarks.md` has the results.
-AHEAD = 30_000  # decisions that an experiment is expected to have still ahead of it
-DUE = 50  # decisions that an arm is due at the start. With fewer than it is due, its width grows
-PACE = 4_000  # decisions for each arm, after which it is due four times as many
-LUCK = 1.8  # typical rewards that each arm gets the benefit of the doubt for
-PLENTY = 1_500  # rewards in all, past which that grows
-UNSEEN = 0.15  # the same, times √t, for rewards larger than any seen so far
+EXPECTED_TRAFFIC = 30_000  # decisions that an experiment is taken to have still ahead of it
+MIN_TRIALS = 50  # an arm with fewer gets a wider bonus
+TRIALS_GROWTH = 4_000  # after this many decisions for each arm, that minimum is four times as large
+BONUS_REWARDS = 1.8  # b: typical rewards that are added to each arm's sum
+MANY_REWARDS = 1_500  # b grows once more rewards than this are expected in all
+UNSEEN_REWARDS = 0.15  # times √t, is added to b where the range allows rewards larger than any seen
 
 
 class UCB(IndexPolicy):
@@ -29,18 +30,20 @@ class UCB(IndexPolicy):
     name: Literal["ucb"] = "ucb"
 
     @property
-    def calibrates(self) -> bool:
-        return True
+    def learning(self) -> Learning:
+        return CALIBRATED
 
     def scores(self, evidence: Evidence, now: float, ahead: Floats) -> tuple[Floats, Floats]:
-        mean, _, pooled, worth = evidence.beliefs(now)
+        mean, _, pooled, weight = evidence.estimates(now)
         # A pending decision counts in full here, so slow feedback spreads the traffic.
-        trials = (evidence.decisions * worth + ahead) * evidence.response_rate + pooled.prior
+        trials = (evidence.decisions * weight + ahead) * evidence.response_rate + pooled.prior
         total = evidence.observed.sum()
-        squared_width = 1 + np.log1p(DUE * (1 + total / PACE / len(mean)) ** 2 / trials)
+        squared_width = 1 + np.log1p(MIN_TRIALS * (1 + total / TRIALS_GROWTH / len(mean)) ** 2 / trials)
         # A price that sells rarely but dearly looks worthless until its first sale.
-        unseen = min(UNSEEN * pooled.size * math.sqrt(total), max(evidence.reward.bounds[1] - pooled.largest, 0))
+        unseen = min(
+            UNSEEN_REWARDS * pooled.size * math.sqrt(total), max(evidence.reward.bounds[1] - pooled.largest, 0)
+        )
         # The more rewards there are to come, the more it pays to be sure.
-        luck = LUCK * max((total + AHEAD) / pooled.rarity / PLENTY, 1) ** 0.3
-        reach = luck * math.sqrt(pooled.variance * pooled.rarity) + unseen * (pooled.mean > 0)
-        return mean, np.sqrt(squared_width * pooled.variance / trials) + reach / trials
+        rewards = BONUS_REWARDS * max((total + EXPECTED_TRAFFIC) / pooled.rarity / MANY_REWARDS, 1) ** 0.3
+        b = rewards * math.sqrt(pooled.variance * pooled.rarity) + unseen * (pooled.mean > 0)
+        return mean, np.sqrt(squared_width * pooled.variance / trials) + b / trials

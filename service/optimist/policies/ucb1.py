@@ -40,12 +40,12 @@ class UCB1(TextbookPolicy):
         np.divide(self._confidence(evidence, len(evidence.decisions)), trials, out=squared, where=trials > 1e-9)
         return self.plain_means(evidence, ahead), np.sqrt(squared)
 
-    def regret_bound(self, evidence: Evidence, arms: int) -> float:
-        total = evidence.decisions.sum()
+    def regret_bound(self, evidence: Evidence) -> float:
+        total, arms = evidence.decisions.sum(), len(evidence.decisions)
         return 2 * math.sqrt(total * arms * self._confidence(evidence, arms)) * self.score_unit(evidence)
 
     def _confidence(self, evidence: Evidence, arms: int) -> float:
-        """The numerator under the bonus's square root."""
+        """Return the numerator under the bonus's square root."""
         if self.horizon is None:
             return 2 * math.log(max(evidence.decisions.sum(), 1))
         if self.delta is None:

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from optimist.policies.base import Choices, Policy, Query
-from optimist.policies.linear import score
-from optimist.policies.selection import drawn_choices
+from optimist.arrays import Floats
+from optimist.policies.base import CALIBRATED, ContextualPolicy, Learning, PlainPolicy, Predictions, Round, Selection
+from optimist.policies.selection import drawn_selection
 from optimist.schema.fields import MEMBER, Text
 from optimist.schema.reward import RewardSpec
 from optimist.stats.evidence import Evidence
@@ -16,13 +16,12 @@ from optimist.stats.evidence import Evidence
 Weight = Annotated[float, Field(ge=0, le=1e12)]
 
 
-class Uniform(Policy):
+class Uniform(PlainPolicy, ContextualPolicy):
     """Splits traffic evenly or by `weights`, whatever the rewards, so its regret is linear.
 
     If requests bring features it still fits a linear model, which `linucb` or `thompson` can take over.
     """
 
-    takes_features: ClassVar = "optionally"
     adapts: ClassVar = False
 
     name: Literal["uniform"] = "uniform"
@@ -31,8 +30,8 @@ class Uniform(Policy):
     )
 
     @property
-    def calibrates(self) -> bool:
-        return True
+    def learning(self) -> Learning:
+        return CALIBRATED
 
     @property
     def arm_weights(self) -> dict[str, float]:
@@ -47,22 +46,25 @@ class Uniform(Policy):
         return self.model_copy(update={"weights": weights})
 
     def for_arms(self, arms: list[str], earlier_weights: dict[str, float]) -> Self:
-        """A restored arm gets its earlier weight, and a new one the average."""
+        """Give a restored arm its earlier weight, and a new one the average."""
         if not self.arm_weights:
             return self
         known, average = earlier_weights | self.arm_weights, fmean(self.arm_weights.values())
         return self.model_copy(update={"weights": {arm: known.get(arm, average) for arm in arms}})
 
-    def choose(self, evidence: Evidence, query: Query, rng: np.random.Generator) -> Choices:
-        chances = np.broadcast_to(query.eligible, (query.size, query.eligible.shape[1])).astype(float)
+    def select(self, evidence: Evidence, round_: Round, rng: np.random.Generator) -> Selection:
+        mean = evidence.sums / np.maximum(evidence.observed, 1e-100)
+        return drawn_selection(self._probabilities(round_), round_, mean, np.zeros_like(mean), rng)
+
+    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return self._probabilities(round_), np.zeros_like(predictions.mean)
+
+    def _probabilities(self, round_: Round) -> Floats:
+        probabilities = np.broadcast_to(round_.eligible, (round_.size, round_.eligible.shape[1])).astype(float)
         if weights := self.arm_weights:
-            for row, ids in zip(chances, query.ids, strict=True):
+            for row, ids in zip(probabilities, round_.ids, strict=True):
                 weighted = row[: len(ids)] * [weights.get(name, 0.0) for name in ids]
                 if weighted.any():
                     row[: len(ids)] = weighted
-        chances /= chances.sum(axis=1, keepdims=True)
-        if evidence.linear:
-            scored = score(evidence, evidence.corrected_theta(query.now), query, 1.0)
-            return scored.choices(chances, np.zeros_like(chances), rng)
-        mean = evidence.sums / np.maximum(evidence.observed, 1e-100)
-        return drawn_choices(chances, query, mean, np.zeros_like(mean), rng)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities

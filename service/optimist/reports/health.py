@@ -12,24 +12,31 @@ CODES: tuple[Code, ...] = get_args(Code)
 
 QUIET_DECISIONS = 1_000
 MISSING_REWARDS = 15  # that should have come since the last one. By chance, that is about one time in a million
-LEAST_REFUSED, REFUSED_SHARE = 5, 0.2
+MIN_REFUSED, REFUSED_SHARE = 5, 0.2
 
 
 class Finding(BaseModel):
+    """One sign of trouble, with what to do about it."""
+
     code: Code
     message: str
 
 
 def findings(model: Model, now: float, outcomes: Mapping[str, int]) -> list[Finding]:
-    """`outcomes` counts the rewards that were sent, by their answer."""
+    """List the signs of trouble. `outcomes` counts the rewards that were sent, by their answer."""
     found: dict[Code, str] = {}
     history, groups = model.history, model.history.groups()
-    sizes, times, heard = groups.decisions.sum(axis=1), history.timeline.times, groups.heard.sum()
-    if not heard and sizes.sum() >= QUIET_DECISIONS:
+    sizes, times, rewarded = groups.decisions.sum(axis=1), history.timeline.times, groups.rewarded.sum()
+    if not rewarded and sizes.sum() >= QUIET_DECISIONS:
         found["no_rewards"] = f"No reward has come in {sizes.sum():,.0f} decisions. Check that the app calls /reward."
     since = times > history.last_reward_at
-    if heard >= MISSING_REWARDS:
-        expected = heard / max(sizes[~since].sum(), 1) * (sizes * since) @ model.evidence.delays.arrived_by(now - times)
+    if rewarded >= MISSING_REWARDS:
+        expected = (
+            rewarded
+            / max(sizes[~since].sum(), 1)
+            * (sizes * since)
+            @ model.learner.evidence.delays.arrived_by(now - times)
+        )
         if expected >= MISSING_REWARDS:
             found["rewards_stopped"] = (
                 f"No reward has come in the last {sizes[since].sum():,.0f} decisions, where about {expected:,.0f} "
@@ -38,7 +45,7 @@ def findings(model: Model, now: float, outcomes: Mapping[str, int]) -> list[Find
 
     def share_of(outcome: str) -> float:
         count = outcomes.get(outcome, 0)
-        return count / (count + outcomes.get("applied", 0)) if count >= LEAST_REFUSED else 0.0
+        return count / (count + outcomes.get("applied", 0)) if count >= MIN_REFUSED else 0.0
 
     if (share := share_of("late")) >= REFUSED_SHARE:
         found["rewards_late"] = f"{share:.0%} of the rewards missed the window and were lost. Raise reward.window_s."

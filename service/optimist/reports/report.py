@@ -15,14 +15,14 @@ from optimist.reports.sequences import Intervals, Outcomes, differences, means
 from optimist.stats.history import Cells, Group, Kind
 
 ALPHA = 0.05
-LEAST_DELAYS = 20
-LEAST_COHORT = 50
+MIN_DELAYS = 20
+MIN_COHORT = 50
 
 Basis = Literal["randomised", "same_time", "none"]
 
 
 class Interval(BaseModel):
-    """An end is null where nothing bounds it."""
+    """An estimate with its confidence interval. An end is null where nothing bounds it."""
 
     mean: float | None
     low: float | None
@@ -30,6 +30,8 @@ class Interval(BaseModel):
 
 
 class ArmReport(Interval):
+    """An arm's mean reward."""
+
     decisions: int = Field(description="Those that the interval rests on.")
 
 
@@ -41,7 +43,10 @@ class Lift(Interval):
 
 
 class Report(BaseModel):
-    """The intervals hold together with 95% confidence at all times, and so does the winner."""
+    """What an experiment has shown.
+
+    The intervals hold together with 95% confidence at all times, and so does the winner.
+    """
 
     winner: str | None
     verdict: str = Field(description="In plain words, with what would help if it cannot tell.")
@@ -53,7 +58,7 @@ class Report(BaseModel):
 
 
 def report_on(model: Model, now: float, outcomes: Mapping[str, int]) -> Report:
-    """`outcomes` counts the rewards that were sent, by their answer."""
+    """Report on an experiment. `outcomes` counts the rewards that were sent, by their answer."""
     basis, cells = _basis(model)
     compared, size = _outcomes(model, cells), _reward_size(model)
     alpha = ALPHA / max(len(model.names), 1)
@@ -72,6 +77,7 @@ def report_on(model: Model, now: float, outcomes: Mapping[str, int]) -> Report:
 
 
 def lift_of(model: Model) -> Lift | None:
+    """Compare the policy's traffic with the holdout, if there is one."""
     groups = _outcomes(model, model.history.groups())
     policy, holdout = groups.of(Group.POLICY), groups.of(Group.HOLDOUT)
     if not holdout.counts.any():
@@ -88,31 +94,38 @@ def lift_of(model: Model) -> Lift | None:
 
 
 def _basis(model: Model) -> tuple[Basis, Cells]:
-    """The soundest decisions that there are enough of."""
+    """Return the soundest decisions that there are enough of."""
     history, config = model.history, model.config
     randomised, unrestricted = history.arms(Kind.RANDOM), history.arms(Kind.RANDOM, Kind.ADAPTIVE)
     if unrestricted.decisions.any():
-        if config.holdout or randomised.decisions.sum() > (0 if model.space else unrestricted.decisions.sum() / 20):
+        if config.holdout or randomised.decisions.sum() > (
+            0 if model.has_features else unrestricted.decisions.sum() / 20
+        ):
             return "randomised", randomised
-        if not model.space:  # with features, each arm gets a different kind of visitor
+        if not model.has_features:  # with features, each arm gets a different kind of visitor
             return "same_time", unrestricted
     return "none", history.arms(*Kind)
 
 
 def _outcomes(model: Model, cells: Cells) -> Outcomes:
-    """Requests that came one at a time each have a cohort of their own, where nothing could be compared."""
-    firsts = model.history.stretches(LEAST_COHORT)
-    parts = (cells.decisions if model.evidence.silence_is_zero else cells.heard, cells.sums, cells.squares)
+    """Join small cohorts.
+
+    Requests that came one at a time each have a cohort of their own, where nothing could be compared.
+    """
+    firsts = model.history.stretches(MIN_COHORT)
+    parts = (cells.decisions if model.learner.evidence.silence_is_zero else cells.rewarded, cells.sums, cells.squares)
     return Outcomes(*(np.add.reduceat(part, firsts) for part in parts))
 
 
 def _reward_size(model: Model) -> float:
-    low, high = model.evidence.reward.bounds
-    return min(model.evidence.sizes.spread(0).size, high - low)
+    low, high = model.learner.evidence.reward.bounds
+    return min(model.learner.evidence.scale.moments(0).size, high - low)
 
 
 def _adjusted(compared: Outcomes, size: float, alpha: float) -> Intervals:
-    """What each arm would have earned over the whole time: the overall mean, moved by its lead at the same times."""
+    """Return what each arm would have earned over the whole time: the overall mean, moved by its lead at the same
+    times.
+    """
     shares = compared.counts.sum(axis=0) / max(compared.counts.sum(), 1)
     busiest = int(shares.argmax())
     leads, radii = differences(compared, compared.of(busiest), size, alpha)
@@ -125,10 +138,13 @@ def _adjusted(compared: Outcomes, size: float, alpha: float) -> Intervals:
 
 
 def _intervals(model: Model, now: float, cells: Cells, levels: Intervals) -> dict[str, ArmReport]:
-    """Rewards that are still on their way can only move a mean away from zero, so that end is stretched."""
+    """Return each arm's interval.
+
+    Rewards that are still on their way can only move a mean away from zero, so that end is stretched.
+    """
     stretch = _stretch(model, now, cells)
     ends = np.array([levels.value - levels.radius, levels.value + levels.radius])
-    least, most = model.evidence.reward.range
+    least, most = model.learner.evidence.reward.range
     bounds = -math.inf if least is None else least, math.inf if most is None else most
     lows = np.where(ends[0] < 0, ends[0] * stretch, ends[0]).clip(*bounds)
     highs = np.where(ends[1] > 0, ends[1] * stretch, ends[1]).clip(*bounds)
@@ -145,30 +161,34 @@ def _intervals(model: Model, now: float, cells: Cells, levels: Intervals) -> dic
 
 
 def _stretch(model: Model, now: float, cells: Cells) -> Floats:
-    """For each arm, its decisions over those whose outcome is known. It is infinite until the delays are."""
-    evidence, times = model.evidence, model.history.timeline.times
+    """Return each arm's decisions over those whose outcome is known: infinite until the delays are."""
+    evidence, times = model.learner.evidence, model.history.timeline.times
     counts = cells.decisions.sum(axis=0)
     if not evidence.silence_is_zero or not len(times):
         return np.ones(len(counts))
     age = now - times[0]
-    delays_are_known = evidence.heard.sum() >= LEAST_DELAYS and evidence.delays.within(0.9) < age / 2
+    delays_are_known = evidence.rewarded.sum() >= MIN_DELAYS and evidence.delays.within(0.9) < age / 2
     if age < evidence.reward.window_s and not delays_are_known:
         return np.full(len(counts), np.inf)
-    known = np.maximum(evidence.delays.arrived_by(now - times) @ cells.decisions, cells.heard.sum(axis=0))
+    known = np.maximum(evidence.delays.arrived_by(now - times) @ cells.decisions, cells.rewarded.sum(axis=0))
     stretch: Floats = (counts + 1) / (known + 1)
     return stretch
 
 
 def _contest(model: Model, compared: Outcomes, levels: Intervals, size: float) -> tuple[str | None, list[str]]:
-    """The arm that looks best among those being served, and the ones that it has not been shown to beat."""
-    menu = model.menu
-    slots = np.flatnonzero(menu.playable if menu.playable.sum() > 1 else [name in menu.values for name in menu.ids])
+    """Return the arm that looks best among those being served, and the ones that it has not been shown to beat."""
+    actions = model.learner.arms
+    slots = np.flatnonzero(
+        actions.playable if actions.playable.sum() > 1 else [name in actions.values for name in actions.ids]
+    )
     if len(slots) < 2:
         return None, []
     leader = int(slots[np.where(np.isfinite(levels.radius), levels.value, -np.inf)[slots].argmax()])
     # A wrong winner must beat the best arm, which each of the others does with a one-sided chance of α / K.
     leads, radii = differences(compared, compared.of(leader), size, 2 * ALPHA / len(slots))
-    return menu.ids[leader], [menu.ids[slot] for slot in slots if slot != leader and leads[slot] + radii[slot] >= 0]
+    return actions.ids[leader], [
+        actions.ids[slot] for slot in slots if slot != leader and leads[slot] + radii[slot] >= 0
+    ]
 
 
 def _finite(value: float) -> float | None:

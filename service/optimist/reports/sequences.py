@@ -14,42 +14,47 @@ MIXING_REWARDS = 10
 
 
 class Outcomes(NamedTuple):
-    """Each is [cohorts, groups]."""
+    """The count, sum and sum of squares of the rewards, each as [cohorts, groups]."""
 
     counts: Floats
     sums: Floats
     squares: Floats
 
     def of(self, group: int) -> "Outcomes":
+        """Return one group's outcomes."""
         return Outcomes(*(part[:, group : group + 1] for part in self))
 
     def variances(self) -> Floats:
-        """Of one reward in each group, over all cohorts."""
+        """Return the variance of one reward in each group, over all cohorts."""
         counts, sums, squares = (part.sum(axis=0) for part in self)
         variances: Floats = (squares - sums**2 / np.maximum(counts, 1)).clip(0) / np.maximum(counts - 1, 1)
         return variances
 
 
 class Intervals(NamedTuple):
+    """A confidence interval for each group."""
+
     value: Floats
     radius: Floats  # infinite where there is nothing to go by
 
 
 def boundary(variance: Floats, size: float, alpha: float) -> Floats:
-    """How far a sum with this variance, of rewards of this size, strays at any time with chance at most `alpha`."""
+    """Return how far a sum with this variance,
+    of rewards of this size, strays at any time with chance at most `alpha`.
+    """
     mixing = MIXING_REWARDS * size**2
     bound: Floats = np.sqrt((variance + mixing) * np.log((variance + mixing) / (mixing * alpha**2)))
     return bound
 
 
 def means(outcomes: Outcomes, size: float, alpha: float) -> Intervals:
-    """Each group's average over the times when it was served."""
+    """Return each group's average over the times when it was served."""
     counts = outcomes.counts.sum(axis=0)
     return _ratio(outcomes.sums.sum(axis=0), boundary(counts * outcomes.variances(), size, alpha), counts)
 
 
 def differences(groups: Outcomes, other: Outcomes, size: float, alpha: float) -> Intervals:
-    """How much more each group earns than `other`, comparing only decisions of the same cohort.
+    """Return how much more each group earns than `other`, comparing only decisions of the same cohort.
 
     Those share a baseline and have waited equally long for their rewards, so drift and delay cancel.
     """

@@ -6,11 +6,13 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from optimist.experiments.config import Config
-from optimist.features.schema import Shape
+from optimist.features.schema import FeatureSchema
 from optimist.models.model import Model
 
 
 class ArmTotals(BaseModel):
+    """An arm's totals over the experiment's whole life."""
+
     decisions: int
     rewards: int = Field(description="How many of the decisions were rewarded.")
     reward_sum: float
@@ -18,17 +20,20 @@ class ArmTotals(BaseModel):
 
 
 class Summary(BaseModel):
+    """An experiment's configuration and totals."""
+
     name: str
     version: int = Field(description="Counts changes to `config`.")
     config: Config
-    shape: Shape | None = Field(description="The features that requests bring, once the first has fixed that.")
+    shape: FeatureSchema | None = Field(description="The features that requests bring, once the first has fixed that.")
     decisions: int
     arms: dict[str, ArmTotals] = Field(description="Dropped arms are included.")
 
     @classmethod
     def of(cls, name: str, model: Model) -> Self:
+        """Summarise a model."""
         tally, definition = model.tally, model.definition
-        means = tally.means(model.evidence.silence_is_zero)
+        means = tally.means(model.learner.evidence.silence_is_zero)
         columns = (column.tolist() for column in (tally.decisions, tally.rewards, tally.reward_sum, means))
         arms = {
             arm: ArmTotals(
@@ -44,7 +49,7 @@ class Summary(BaseModel):
             name=name,
             version=definition.version,
             config=definition.config,
-            shape=definition.shape,
+            shape=definition.features,
             decisions=total,
             arms=arms,
         )

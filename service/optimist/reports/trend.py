@@ -9,11 +9,11 @@ from optimist.models.model import Model
 from optimist.reports.regret import shortfalls
 from optimist.stats.history import Kind
 
-POINTS, LEAST_DECISIONS = 50, 40
+POINTS, MIN_DECISIONS = 50, 40
 
 
 class Trend(BaseModel):
-    """Every list has one entry for each stretch of time."""
+    """Traffic and regret over time. Every list has one entry for each stretch of time."""
 
     times: list[float] = Field(description="The middle of each stretch, in seconds since 1970.")
     decisions: dict[str, list[int]] = Field(description="By arm.")
@@ -21,14 +21,15 @@ class Trend(BaseModel):
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        """Read the trend from a model's history."""
         history = model.history
         counts = history.arms(*Kind).decisions
         sizes = counts.sum(axis=1)
         if not sizes.any():
             return cls(times=[], decisions={name: [] for name in model.names}, regret=[])
         # The newest and the oldest cohorts are too small for a share to mean much.
-        firsts = history.stretches(max(sizes.sum() / POINTS, LEAST_DECISIONS))
-        regret = history.gaps if model.space else counts @ shortfalls(model)
+        firsts = history.stretches(max(sizes.sum() / POINTS, MIN_DECISIONS))
+        regret = history.gaps if model.has_features else counts @ shortfalls(model)
         return cls(
             times=(np.add.reduceat(sizes * history.timeline.times, firsts) / np.add.reduceat(sizes, firsts)).tolist(),
             decisions=dict(

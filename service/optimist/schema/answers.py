@@ -1,4 +1,4 @@
-"""What the service answers. These are plain dictionaries, which cost the hot path nothing to build."""
+"""What the service answers. These are plain dictionaries, which cost next to nothing to build."""
 
 from typing import Any, Generic, Literal, NotRequired, TypeVar
 
@@ -10,14 +10,19 @@ from optimist.schema.fields import EXAMPLE_ID, examples
 Reason = Literal["policy", "holdout", "sticky", "pinned", "forced", "fallback"]
 
 
-class Rank(TypedDict):
+class RankedArm(TypedDict):
+    """One place in a ranking, with a decision of its own."""
+
     arm: str
     decision_id: str | None
     value: Any
 
 
 class Score(TypedDict):
-    """`bonus` and `score` are null where they are infinite, as for an arm that `ucb1` has yet to try."""
+    """An arm's mean, its exploration bonus, and their sum.
+
+    `bonus` and `score` are null where they are infinite, as for an arm that `ucb1` has yet to try.
+    """
 
     mean: float
     bonus: float | None
@@ -36,7 +41,7 @@ class Score(TypedDict):
     )
 )
 class Decision(TypedDict):
-    """`probability` is the true chance that this request got this arm.
+    """The arm to show. `probability` is the true chance that this request got it.
 
     With `explain`, `drivers` names the features that did most to set this arm's mean apart from the others'.
     """
@@ -46,33 +51,40 @@ class Decision(TypedDict):
     value: Any
     probability: float
     reason: Reason
-    ranking: NotRequired[list[Rank]]
+    ranking: NotRequired[list[RankedArm]]
     scores: NotRequired[dict[str, Score]]
     drivers: NotRequired[dict[str, float]]
 
 
 @with_config(examples({"status": "applied"}))
 class Outcome(TypedDict):
-    """`applied`: counted now. `duplicate`: counted before. `ignored`: a different reward came first."""
+    """What became of a reward or an exposure.
+
+    `applied`: counted now. `duplicate`: counted before. `ignored`: a different reward came first.
+    """
 
     status: Literal["applied", "duplicate", "ignored"]
     message: NotRequired[str]
 
 
 class ErrorDetail(TypedDict):
+    """A stable code, and a message that names the cause and the fix."""
+
     code: str
     message: str
 
 
 @with_config(examples({"error": {"code": "unknown_experiment", "message": "experiment: 'hero' does not exist."}}))
 class Failure(TypedDict):
+    """The body of every error."""
+
     error: ErrorDetail
 
 
 Result = TypeVar("Result")
 
 
-class Results(TypedDict, Generic[Result]):
+class BatchResults(TypedDict, Generic[Result]):
     """One result for each request, in order."""
 
     results: list[Result | Failure]

@@ -8,12 +8,13 @@ from optimist import limits
 
 
 class Strict(BaseModel):
-    """Refuses unknown fields, which are usually typos, and values of the wrong type."""
+    """A model that refuses unknown fields, which are usually typos, and values of the wrong type."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, serialize_by_alias=True)
 
 
 def examples(*bodies: dict[str, Any]) -> ConfigDict:
+    """Return the configuration that adds examples to a model's schema."""
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 

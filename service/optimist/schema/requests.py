@@ -1,4 +1,4 @@
-"""What apps send on the hot path."""
+"""What apps send to the decision routes."""
 
 from typing import Annotated, Any, Generic, Literal, NamedTuple, Required, Self, TypeVar
 
@@ -15,6 +15,8 @@ Key = Annotated[Annotated[Text, MEMBER] | Annotated[int, MEMBER], Field(union_mo
 # These are plain dictionaries, since a model takes longer to build than the decision that it asks for.
 @with_config(Strict.model_config)
 class Action(TypedDict):
+    """One candidate that a request brings."""
+
     id: Text
     features: Features
 
@@ -37,6 +39,8 @@ def _means(description: str) -> Any:
     )
 )
 class ChooseRequest(TypedDict, total=False):
+    """A request for an arm."""
+
     experiment: Required[Name]
     context: Annotated[
         Features | None,
@@ -56,10 +60,11 @@ class ChooseRequest(TypedDict, total=False):
     force: Annotated[Text | None, _means("Serves this arm, for a preview. Nothing is counted.")]
 
 
-class FlagRequest(ChooseRequest):
-    """From OpenFeature, which sends the same context to every flag: it is used only where one is needed."""
+class BroadcastRequest(ChooseRequest):
+    """A request from a caller that sends the same context to every experiment, as an OpenFeature SDK does."""
 
-    is_flag: Literal[True]
+    context_is_optional: Literal[True]  # an experiment that does without a context ignores it
+    leaves_schema_open: bool  # it goes to experiments that are meant for other callers too, so it fixes no schema
 
 
 class ExposeRequest(Strict):
@@ -103,6 +108,8 @@ Anything = Annotated[Any, AfterValidator(Unusable), MEMBER]
 
 
 class BatchRequest(Strict, Generic[Item]):
+    """Several requests at once."""
+
     requests: list[Annotated[Item | Anything, Field(union_mode="left_to_right")]] = Field(
         max_length=limits.BATCH_REQUESTS,
         description="An item that is not a valid request gets an error as its result, and spoils no other.",

@@ -9,6 +9,8 @@ from optimist.schema.fields import Amount, Seconds, Strict
 
 
 class RewardSpec(Strict):
+    """The range of an experiment's rewards, and how they are counted."""
+
     range: Annotated[tuple[Amount | None, Amount | None], Field(strict=False)] = Field(
         default=(0, 1),
         description="The least and the most that one decision can earn. Null leaves an end open.",
@@ -16,7 +18,7 @@ class RewardSpec(Strict):
     window_s: Seconds = Field(default=86_400, description="How long after a decision its reward is accepted.")
     missing: Literal["zero", "ignore"] = Field(
         default="zero",
-        description="Whether a decision that hears nothing counts as 0, or stays out of the mean.",
+        description="Whether a decision that gets no reward counts as 0, or stays out of the mean.",
     )
     combine: Literal["first", "sum", "max"] = Field(
         default="first", description="What several rewards for one decision amount to."
@@ -24,6 +26,7 @@ class RewardSpec(Strict):
 
     @property
     def bounded(self) -> bool:
+        """Whether the range has both ends."""
         return None not in self.range
 
     @property

@@ -27,6 +27,7 @@ adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parsed(model: type[Parsed], content: object) -> Parsed:
+    """Validate content as a model, or raise `InvalidRequestError`."""
     try:
         valid: Parsed = adapter(model).validate_python(content)
     except ValidationError as error:

@@ -16,7 +16,9 @@ PROMPT_S = 0.5
 
 
 class Delays(Stored):
-    STORED = ("_counts", "_longest", "_ages", "_arrived")
+    """The distribution of the time from a decision to its reward."""
+
+    STORED = {"counts": "_counts", "longest": "_longest", "ages": "_ages", "arrived": "_arrived"}
 
     def __init__(self) -> None:
         self._counts: Floats = np.zeros(len(EDGES) - 1)
@@ -25,10 +27,12 @@ class Delays(Stored):
         self._arrived: Floats = np.ones(1)  # until rewards come late, silence is taken at its word
 
     def add(self, delays: Floats, weights: Floats) -> None:
+        """Count rewards that took that long."""
         np.add.at(self._counts, EDGES[1:-1].searchsorted(delays), weights)
         self._longest = float(delays.max(where=weights > 0, initial=self._longest))
 
     def fade(self, factor: float) -> None:
+        """Scale down what has been counted."""
         self._counts *= factor
 
     def fit(self, ages: Floats, sizes: Floats) -> None:
@@ -43,9 +47,9 @@ class Delays(Stored):
             self._arrived = np.concatenate([[0], rates.cumsum() / rates.sum()])
 
     def within(self, share: float) -> float:
-        """The delay within which that share of the rewards comes."""
+        """Return the delay within which that share of the rewards comes."""
         return float(np.interp(share, self._arrived, self._ages))
 
     def arrived_by(self, ages: Floats) -> Floats:
-        """The chance that a reward has come by this age, given that it comes at all."""
+        """Return the chance that a reward has come by this age, given that it comes at all."""
         return np.interp(ages, self._ages, self._arrived)

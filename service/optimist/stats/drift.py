@@ -9,14 +9,17 @@ import numpy as np
 from optimist.arrays import Floats
 
 # The log-likelihood that a walk must gain over a flat baseline. A walk that is only noise costs reward too.
-EVIDENT = 1.5
+MIN_LOG_LIKELIHOOD_GAIN = 1.5
 
 # The paces that are tried: the variance of the walk's slowest shape, next to that of the noise in measuring it.
 PACES = np.geomspace(0.5, 1e6, 32)[:, None]
 
 
 def baseline(counts: Floats, sums: Floats, variances: Floats) -> Floats:
-    """The baseline in each cohort, from [cohorts, arms] totals and each arm's variance. Zero unless it is evident."""
+    """Return the baseline in each cohort, from [cohorts, arms] totals and each arm's variance.
+
+    Zero unless it is evident.
+    """
     variance = variances.min()  # the unit, in which a noisier arm's outcomes count for less
     counts, sums = counts * (variance / variances), sums * (variance / variances)
     totals, sizes = np.maximum(counts.sum(axis=0), 1e-9), counts.sum(axis=1)
@@ -35,7 +38,7 @@ def baseline(counts: Floats, sums: Floats, variances: Floats) -> Floats:
     inflation = 1 + PACES * precisions.clip(0) / precisions[-1]  # [paces, shapes]: of each projection's variance
     gains = (PACES * projections**2 / inflation - np.log(inflation)).sum(axis=1) / 2
     best = gains.argmax()
-    if gains[best] < EVIDENT:
+    if gains[best] < MIN_LOG_LIKELIHOOD_GAIN:
         return np.zeros(len(sizes))
     fitted: Floats = shapes @ (PACES[best] * projections / inflation[best]) * variance**0.5
     return fitted - float(fitted @ sizes / sizes.sum())

@@ -8,40 +8,49 @@ import numpy as np
 from optimist.arrays import Floats, Ints, padded
 from optimist.stored import Stored
 
-# An update loses digits in proportion to the leverage xᵀΣ⁻¹x that it removes. A block's wear adds that up,
-# plus 1 a row, and past this much its inverse is rebuilt from Σ.
-MOST_WEAR = 4_096.0
+# An update loses digits in proportion to the leverage xᵀΣ⁻¹x that it removes. A block's `rounding_error` adds that
+# up, plus 1 a row, and past this much its inverse is rebuilt from Σ.
+MAX_ROUNDING_ERROR = 4_096.0
 
 # In one update, which pads every block to the rows of the busiest.
-MOST_ROWS = 256
+MAX_ROWS = 256
 
 # Next to a diagonal entry this many times its size, a penalty is lost to rounding and Σ could turn singular.
-MOST_CONDITION = 1e12
+MAX_CONDITION = 1e12
 
 
 class Gram(Stored):
-    STORED = ("outer", "inverse", "penalty", "wear")
+    """The Gram matrix of each block, with its ridge penalty and its inverse."""
+
+    STORED = {"outer": "outer", "inverse": "inverse", "penalty": "penalty", "rounding_error": "rounding_error"}
 
     def __init__(self, blocks: int, penalty: Floats) -> None:
         size = len(penalty)
         self.penalty = penalty  # [d], the diagonal of Λ
         self.outer: Floats = np.zeros((blocks, size, size))  # Σ xxᵀ, apart from Λ so that either can change
         self.inverse: Floats = np.tile(np.diag(1 / penalty), (blocks, 1, 1))
-        self.wear: Floats = np.zeros(blocks)
+        self.rounding_error: Floats = np.zeros(blocks)
 
     @property
     def sigma(self) -> Floats:
+        """Σ for each block."""
         return self.outer + np.diag(self.penalty)
 
     def fork(self) -> "Gram":
+        """Return a copy that can take more rows without touching this one."""
         fork = copy.copy(self)
-        fork.outer, fork.inverse, fork.wear = self.outer.copy(), self.inverse.copy(), self.wear.copy()
+        fork.outer, fork.inverse, fork.rounding_error = (
+            self.outer.copy(),
+            self.inverse.copy(),
+            self.rounding_error.copy(),
+        )
         return fork
 
     def grow(self, blocks: int) -> None:
-        known = len(self.wear)
+        """Make room for that many blocks."""
+        known = len(self.rounding_error)
         self.outer, self.inverse = padded(self.outer, blocks), padded(self.inverse, blocks)
-        self.wear = padded(self.wear, blocks)
+        self.rounding_error = padded(self.rounding_error, blocks)
         self.inverse[known:] = np.diag(1 / self.penalty)
 
     def widen(self, places: Ints, penalty: Floats) -> None:
@@ -49,39 +58,40 @@ class Gram(Stored):
         old = (slice(None), places[:, None], places)
         penalty = penalty.copy()
         penalty[places] = self.penalty
-        wider = Gram(len(self.wear), penalty)
+        wider = Gram(len(self.rounding_error), penalty)
         wider.outer[old], wider.inverse[old] = self.outer, self.inverse
         self.penalty, self.outer, self.inverse = penalty, wider.outer, wider.inverse
 
     def fade(self, factor: float) -> None:
-        """Only the evidence fades, and Λ stays. A feature that is never seen again thus returns to its prior."""
+        """Scale down the evidence, but not Λ. A feature that is never seen again thus returns to its prior."""
         self.outer *= factor
         self.set_penalty(self.penalty)
 
     def set_penalty(self, penalty: Floats) -> None:
+        """Replace Λ, and rebuild the inverses."""
         self.penalty = penalty
-        self._rebuild(np.arange(len(self.wear)))
+        self._rebuild(np.arange(len(self.rounding_error)))
 
     def add(self, blocks: Ints, vectors: Floats) -> None:
         """Add xxᵀ to the block of each row, updating the inverse by the block form of Sherman–Morrison:
 
         Σ⁻¹ ← Σ⁻¹ − (XΣ⁻¹)ᵀ (I + XΣ⁻¹Xᵀ)⁻¹ (XΣ⁻¹)
         """
-        for start in range(0, len(blocks), MOST_ROWS):
-            self._add(*_stacked(blocks[start : start + MOST_ROWS], vectors[start : start + MOST_ROWS]))
+        for start in range(0, len(blocks), MAX_ROWS):
+            self._add(*_stacked(blocks[start : start + MAX_ROWS], vectors[start : start + MAX_ROWS]))
 
     def leverage(self, vectors: Floats) -> Floats:
-        """xᵀΣ⁻¹x for every row and block: [rows, d] to [rows, blocks]."""
+        """Return xᵀΣ⁻¹x for every row and block: [rows, d] to [rows, blocks]."""
         products: Floats = np.vecdot(vectors @ self.inverse, vectors).T
         return np.maximum(products, 0)
 
     def inverse_root(self) -> Floats:
-        """A matrix R with RRᵀ = Σ⁻¹, for the first block."""
+        """Return a matrix R with RRᵀ = Σ⁻¹, for the first block."""
         root: Floats = self.inverse[0] @ np.linalg.cholesky(self._guarded_sigma(np.zeros(1, np.intp))[0])
         return root
 
     def information(self) -> Floats:
-        """ln(det Σ / det Λ) for each block."""
+        """Return ln(det Σ / det Λ) for each block."""
         gain: Floats = -np.linalg.slogdet(self.inverse).logabsdet - np.log(self.penalty).sum()
         return np.maximum(gain, 0)
 
@@ -95,8 +105,8 @@ class Gram(Stored):
         if rows < dimensions:  # or else inverting Σ itself is the smaller job
             projected = self.inverse[where] @ columns
             inner = stack @ projected + _identity(rows)
-            self.wear[where] += np.abs(inner.trace(axis1=1, axis2=2))
-            if self.wear.max() <= MOST_WEAR:
+            self.rounding_error[where] += np.abs(inner.trace(axis1=1, axis2=2))
+            if self.rounding_error.max() <= MAX_ROUNDING_ERROR:
                 self.inverse[where] -= projected @ (np.linalg.inv(inner) @ projected.mT)
                 return
         self._rebuild(blocks)
@@ -104,13 +114,13 @@ class Gram(Stored):
     def _guarded_sigma(self, blocks: Ints) -> Floats:
         sigma = self.outer[blocks]
         diagonal = np.einsum("kii->ki", sigma)  # a view
-        diagonal += np.maximum(self.penalty, diagonal / MOST_CONDITION)
+        diagonal += np.maximum(self.penalty, diagonal / MAX_CONDITION)
         return sigma
 
     def _rebuild(self, blocks: Ints) -> None:
         inverse = np.linalg.inv(self._guarded_sigma(blocks))
         self.inverse[blocks] = (inverse + inverse.mT) / 2
-        self.wear[blocks] = 0
+        self.rounding_error[blocks] = 0
 
 
 def _stacked(blocks: Ints, vectors: Floats) -> tuple[Ints, Floats]:

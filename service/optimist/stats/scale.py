@@ -1,6 +1,6 @@
 """How large rewards are, measured so that one huge order cannot decide everything.
 
-The largest few are held apart. Each is credited up to about the standard error of all the rest together,
+The largest few are kept apart. Each is credited up to about the standard error of all the rest together,
 and that cap rises with the evidence, so a large reward that is real is credited in full in the end.
 """
 
@@ -14,11 +14,11 @@ from optimist.stats.events import Reward, Rewards
 from optimist.stats.forgetting import Forgetting
 from optimist.stored import Stored
 
-HELD = 3  # the smallest of these stands for an ordinary reward, so two can be outliers
+KEPT_APART = 3  # the smallest of these stands for an ordinary reward, so two can be outliers
 
 
-class Spread(NamedTuple):
-    """All arms' rewards taken together."""
+class RewardMoments(NamedTuple):
+    """The size, mean, variance and skew of all arms' rewards together."""
 
     size: float  # of a typical reward that is not zero
     largest: float  # outliers aside
@@ -37,23 +37,26 @@ class Spread(NamedTuple):
         return self.rarity / 4
 
 
-class Sizes(Stored):
-    STORED = ("_held", "_powers")
+class RewardScale(Stored):
+    """The moments of the rewards, with the largest few kept apart."""
+
+    STORED = {"largest": "_largest", "powers": "_powers"}
 
     def __init__(self, forgetting: Forgetting) -> None:
         self._forgetting = forgetting
         # Rows of `Rewards`, largest first, with what each has been credited as its `previous`.
-        self._held: list[tuple[int, float, float, bool, float, bytes]] = []
-        self._powers: Floats = np.zeros(4)  # Σ|r|, Σr, Σr², Σr³ of the rewards that are not held
+        self._largest: list[tuple[int, float, float, bool, float, bytes]] = []
+        self._powers: Floats = np.zeros(4)  # Σ|r|, Σr, Σr², Σr³ of the rewards that are not kept apart
 
     def fade(self, factor: float) -> None:
+        """Scale down what has been counted."""
         self._powers *= factor
 
-    def admit(self, rewards: Rewards, *, damped: bool) -> Rewards:
+    def admit(self, rewards: Rewards, *, caps_outliers: bool) -> Rewards:
         """Take note of `rewards`, and return the changes that the rest of the evidence should see."""
-        held = self._weighed()
-        settled = len(held) == HELD and all(entry.value == entry.previous for entry, _ in held)
-        if settled and rewards.first.all() and abs(rewards.values).max() <= abs(held[-1][0].value) * held[-1][1]:
+        kept = self._weighed()
+        none_is_capped = len(kept) == KEPT_APART and all(entry.value == entry.previous for entry, _ in kept)
+        if none_is_capped and rewards.first.all() and abs(rewards.values).max() <= abs(kept[-1][0].value) * kept[-1][1]:
             self.count(rewards.values, self._forgetting.weights(rewards.decided_at))
             return rewards
 
@@ -61,20 +64,20 @@ class Sizes(Stored):
         changes = Rewards.of_rows(entries)
         weights = self._forgetting.weights(changes.decided_at)
         order = np.argsort(-abs(changes.values) * weights, kind="stable")
-        largest, rest = order[:HELD], order[HELD:]
+        largest, rest = order[:KEPT_APART], order[KEPT_APART:]
         self.count(changes.values[rest], weights[rest])
-        if damped and (ordinary := abs(changes.values[largest][changes.values[largest] != 0])).size:
+        if caps_outliers and (ordinary := abs(changes.values[largest][changes.values[largest] != 0])).size:
             cap = math.sqrt(max(self._powers[2], 0) + (2 * ordinary.min()) ** 2)
             changes.values[largest] = changes.values[largest].clip(-cap, cap)
-        self._held = [entries[n]._replace(previous=changes.values.item(n), first=False) for n in largest.tolist()]
+        self._largest = [entries[n]._replace(previous=changes.values.item(n), first=False) for n in largest.tolist()]
         return changes
 
-    def spread(self, observed: float) -> Spread:
-        """Over that many outcomes. One typical reward and one zero are imagined, so that it is never degenerate."""
+    def moments(self, observed: float) -> RewardMoments:
+        """Return the moments over that many outcomes, plus one typical reward and one 0, so that none is degenerate."""
         absolute, first, second, third = self._powers.tolist()
-        held = [(entry.value, weight) for entry, weight in self._weighed() if entry.value]
-        ordinary = min((abs(value) for value, _ in held), default=0.0)
-        for value, weight in held:
+        kept = [(entry.value, weight) for entry, weight in self._weighed() if entry.value]
+        ordinary = min((abs(value) for value, _ in kept), default=0.0)
+        for value, weight in kept:
             share, signed = weight * ordinary, math.copysign(ordinary, value)
             absolute, first = absolute + share, first + weight * signed
             second, third = second + share * ordinary, third + share * ordinary * signed
@@ -82,24 +85,24 @@ class Sizes(Stored):
         imagined, count = math.copysign(size, first), max(observed, absolute / size) + 2
         mean, square = (first + imagined) / count, (second + size**2) / count
         variance = max(square - mean**2, 1e-12 * square)
-        return Spread(
+        return RewardMoments(
             size, ordinary, mean, variance, ((third + imagined**3) / count - 3 * mean * square + 2 * mean**3) / variance
         )
 
     def squares(self) -> float:
-        """Σr², as credited."""
+        """Return Σr², with the outliers as they are capped."""
         return float(self._powers[2]) + sum(weight * entry.previous**2 for entry, weight in self._weighed())
 
     def _weighed(self) -> list[tuple[Reward, float]]:
-        held = list(map(Reward._make, self._held))
+        kept = list(map(Reward._make, self._largest))
         if not self._forgetting.fades:
-            return [(entry, 1.0) for entry in held]
-        weights = self._forgetting.weights(np.array([entry.decided_at for entry in held]))
-        return list(zip(held, weights.tolist(), strict=True))
+            return [(entry, 1.0) for entry in kept]
+        weights = self._forgetting.weights(np.array([entry.decided_at for entry in kept]))
+        return list(zip(kept, weights.tolist(), strict=True))
 
     def _merged(self, rewards: Rewards) -> list[Reward]:
-        """The held rewards and the new ones, with one entry for each decision."""
-        entries = list(map(Reward._make, self._held))
+        """Return the largest rewards and the new ones, with one entry for each decision."""
+        entries = list(map(Reward._make, self._largest))
         places = {(entry.value, *_decision(entry)): place for place, entry in enumerate(entries)}
         raised = []
         for new in rewards.rows():
@@ -123,5 +126,5 @@ class Sizes(Stored):
 
 
 def _decision(reward: Reward) -> tuple[int, float, bytes]:
-    """Decisions that agree in this are interchangeable."""
+    """Return what identifies a reward's decision. Decisions that agree in it are interchangeable."""
     return reward.slot, reward.decided_at, reward.payload

@@ -13,96 +13,98 @@ CAPACITY = 96
 AFTER_MERGING = 60
 
 _PARTS = 5
-_DECISIONS, _HEARD, _SUMS, _SQUARES, _PAST = range(_PARTS)
+_DECISIONS, _REWARDED, _SUMS, _SQUARES, _IMPORTED = range(_PARTS)
 
 
 class Timeline(Stored):
-    STORED = ("size", "_starts", "_times", "_counts", "_vectors")
+    """Counts and sums, each as [cohorts, columns]."""
+
+    STORED = {"size": "size", "starts": "_starts", "times": "_times", "counts": "_counts"}
 
     def __init__(self) -> None:
         self.size = 0
         self._starts: Floats = np.zeros(CAPACITY)
         self._times: Floats = np.zeros(CAPACITY)  # the mean time of each cohort's decisions
         self._counts: Floats = np.zeros((CAPACITY, _PARTS, 0))  # a column for each arm
-        self._vectors: Floats = np.zeros((CAPACITY, 0, 0))  # Σ x over the decisions, by block of a linear model
 
     @property
     def times(self) -> Floats:
+        """The mean time of each cohort's decisions."""
         return self._times[: self.size]
 
     @property
     def decisions(self) -> Floats:
+        """How many decisions were made."""
         return self._counts[: self.size, _DECISIONS]
 
     @property
-    def heard(self) -> Floats:
-        return self._counts[: self.size, _HEARD]
+    def rewarded(self) -> Floats:
+        """How many of them have had a reward."""
+        return self._counts[: self.size, _REWARDED]
 
     @property
     def sums(self) -> Floats:
+        """The sum of their rewards."""
         return self._counts[: self.size, _SUMS]
 
     @property
     def squares(self) -> Floats:
+        """The sum of their rewards' squares."""
         return self._counts[: self.size, _SQUARES]
 
     @property
-    def past(self) -> Floats:
+    def imported(self) -> Floats:
         """The imported decisions, which await no reward."""
-        return self._counts[: self.size, _PAST]
+        return self._counts[: self.size, _IMPORTED]
 
     def known_shares(self, arrived: Floats) -> Floats:
-        """Of each cohort, the share whose outcome is known, given the chance that a reward would have arrived."""
+        """Return the share of each cohort whose outcome is known, given the chance that a reward has arrived."""
         cells = self._counts[: self.size].reshape(-1, self._counts.shape[2] or 1)
         totals = (cells @ np.ones(cells.shape[1])).reshape(-1, _PARTS).T
-        known = np.maximum(totals[_PAST] + arrived * (totals[_DECISIONS] - totals[_PAST]), totals[_HEARD])
+        known = np.maximum(totals[_IMPORTED] + arrived * (totals[_DECISIONS] - totals[_IMPORTED]), totals[_REWARDED])
         shares: Floats = known / (totals[_DECISIONS] + 1e-100)
         return shares
 
-    @property
-    def vectors(self) -> Floats:
-        return self._vectors[: self.size]
-
     def grow(self, arms: int) -> None:
+        """Make room for that many columns."""
         self._counts = padded(self._counts, arms, axis=2)
 
-    def reshape_vectors(self, shape: tuple[int, ...], places: Ints) -> None:
-        """Make room for [blocks, dimensions]. Keep the first dimensions, at `places` among the new ones."""
-        old, self._vectors = self._vectors, np.zeros((CAPACITY, *shape))
-        self._vectors[:, : old.shape[1], places] = old[:, :, : len(places)]
-
     def cohorts_of(self, decided_at: Floats) -> Ints:
+        """Return the cohort of a decision at each of these times."""
         return self._starts[1 : self.size].searchsorted(decided_at, "right")
 
     def open_cohort(self, at: float) -> None:
-        """There must be room: see `make_room`."""
+        """Start a new cohort. Call `make_room` first."""
         self._starts[self.size] = self._times[self.size] = at
         self.size += 1
 
-    def add_decisions(self, columns: Ints, past: Floats | None = None) -> Floats:
-        """Add to the newest cohort, and return what each column got. `past` gives the counts of imported rows."""
+    def add_decisions(self, columns: Ints, imported: Floats | None = None) -> Floats:
+        """Add to the newest cohort, and return what each column got. `imported` gives the counts of imported rows."""
         counts = self._counts[self.size - 1]
-        added: Floats = np.bincount(columns, past, counts.shape[1])  # type: ignore[assignment]
+        added: Floats = np.bincount(columns, imported, counts.shape[1])  # type: ignore[assignment]
         counts[_DECISIONS] += added
-        if past is not None:
-            counts[_PAST] += added
+        if imported is not None:
+            counts[_IMPORTED] += added
         return added
 
     def add_rewards(self, decided_at: Floats, columns: Ints, *amounts: Floats) -> None:
-        """`amounts` are added to `heard`, `sums` and `squares`."""
+        """Add rewards to their decisions' cohorts. `amounts` go to `rewarded`, `sums` and `squares`."""
         width = self._counts.shape[2]
         places = self.cohorts_of(decided_at) * (_PARTS * width) + columns
-        for part, amount in enumerate(amounts, _HEARD):
+        for part, amount in enumerate(amounts, _REWARDED):
             np.add.at(self._counts.reshape(-1)[part * width :], places, amount)
 
     def fade(self, factor: float) -> None:
+        """Scale down every count and sum."""
         self._counts *= factor
-        self._vectors *= factor
 
-    def make_room(self) -> bool:
-        """If full, merge cohorts that lie close on the scale ln(decisions before ÷ decisions after)."""
+    def make_room(self) -> Ints | None:
+        """If full, merge cohorts that lie close on the scale ln(decisions before ÷ decisions after).
+
+        Returns the first old cohort in each new one, for `merge_rows`, or None if nothing was merged.
+        """
         if self.size < CAPACITY:
-            return False
+            return None
         sizes = self.decisions.sum(axis=1) + 1e-9
         before = sizes.cumsum() - sizes / 2
         place = np.log((before + 1) / (sizes.sum() - before + 1))
@@ -112,7 +114,11 @@ class Timeline(Stored):
         ages = np.add.reduceat(sizes * (self._times[-1] - self._times), firsts) / np.add.reduceat(sizes, firsts)
         self._times[: self.size] = self._times[-1] - ages
         self._starts[: self.size] = self._starts[firsts]
-        for array in (self._counts, self._vectors):
-            array[: self.size] = np.add.reduceat(array, firsts)
-            array[self.size :] = 0
-        return True
+        merge_rows(self._counts, firsts)
+        return firsts
+
+
+def merge_rows(table: Floats, firsts: Ints) -> None:
+    """Merge the rows of a table that has one for each cohort, as `Timeline.make_room` merged the cohorts."""
+    table[: len(firsts)] = np.add.reduceat(table, firsts)
+    table[len(firsts) :] = 0

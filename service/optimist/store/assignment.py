@@ -6,35 +6,43 @@ from typing import Self
 import msgpack
 
 from optimist.schema.answers import Reason
-from optimist.stats.events import REASONS
+from optimist.stats.events import REASON_CODES, REASONS
 from optimist.store.ids import POSITION
-
-# An arm, its probability, the reason, and the size of its record, which follows that of the previous rank.
-Served = tuple[str, float, Reason, int]
-
 
 _pack = msgpack.Packer().pack  # making a packer costs more than using it
 
 
 @dataclass(slots=True)
-class Memo:
-    """Stored as the first record's position, which the script fills in, followed by `note(…)`."""
+class ServedArm:
+    """One decision, as an answer needs it."""
+
+    arm: str
+    probability: float
+    reason: Reason
+    size: int  # of its record, which follows that of the previous rank
+
+
+@dataclass(slots=True)
+class Assignment:
+    """The latest decisions under a key. It is stored as their position, which the script fills in, and `pack(…)`."""
 
     at: int
     offset: int
-    served: list[Served]  # one for each rank
+    served: list[ServedArm]  # one for each rank
     deferred: bool
     assigned: int  # when a unit first got this arm
 
     @staticmethod
-    def note(served: list[Served], deferred: bool, assigned: int | None) -> bytes:
-        ranks = [(arm, 1 if chance == 1 else chance, REASONS.index(why), size) for arm, chance, why, size in served]
-        note: bytes = _pack((deferred, assigned, *ranks))
-        return note
+    def pack(served: list[ServedArm], deferred: bool, assigned: int | None) -> bytes:
+        """Return the bytes that follow the position."""
+        ranks = [(s.arm, 1 if s.probability == 1 else s.probability, REASON_CODES[s.reason], s.size) for s in served]
+        packed: bytes = _pack((deferred, assigned, *ranks))
+        return packed
 
     @classmethod
     def parse(cls, stored: bytes) -> Self:
+        """Read what a key holds."""
         at, offset, _ = POSITION.unpack_from(stored)
         deferred, assigned, *ranks = msgpack.unpackb(stored[POSITION.size :])
-        served = [(arm, float(chance), REASONS[why], size) for arm, chance, why, size in ranks]
+        served = [ServedArm(arm, float(probability), REASONS[code], size) for arm, probability, code, size in ranks]
         return cls(at, offset, served, deferred, assigned or at)

@@ -17,18 +17,23 @@ import msgpack
 from optimist.errors import InputError, UnknownExperimentError
 from optimist.store import snapshot
 from optimist.store.connection.node import Node
-from optimist.store.keys import Keys, keys_of
+from optimist.store.keys import SUFFIXES, Keys, keys_of
 from optimist.store.messages import unpack
 from optimist.store.scripts import run_script
-from optimist.store.store import SNAPSHOT_PATIENCE_S, Store
+from optimist.store.store import SNAPSHOT_TIMEOUT_S, Store
 
 Record = list[Any]
 
-_STREAMS = (("log", None), ("marks_due", "marks"), ("units_due", "units"))
+# Each stream, with the hash whose fields it lists, in the order of `backup.lua`.
+_STREAMS = (
+    (SUFFIXES.log, b""),
+    (SUFFIXES.reward_states_due, SUFFIXES.reward_states),
+    (SUFFIXES.units_due, SUFFIXES.units),
+)
 
 
 async def back_up(store: Store, names: list[str], write: Callable[[bytes], object], done: Callable[[], object]) -> int:
-    """Returns how many experiments were saved. One that is deleted meanwhile is left out."""
+    """Write a backup, and return how many experiments it has. One that is deleted meanwhile is left out."""
     saved = 0
     write(msgpack.packb(["optimist", snapshot.FORMAT]))
     for name in names:
@@ -44,15 +49,17 @@ async def back_up(store: Store, names: list[str], write: Callable[[bytes], objec
 async def _records(store: Store, name: str) -> AsyncIterator[Record]:
     cursors, first_secret, hashes = [b"0-0"] * len(_STREAMS), None, None
     while not hashes:
-        secret, parts, hashes = await run_script(store.link, "backup", name, *cursors, patience=SNAPSHOT_PATIENCE_S)
+        secret, parts, hashes = await run_script(
+            store.router, "backup", name, {"cursors": cursors}, timeout_s=SNAPSHOT_TIMEOUT_S
+        )
         if secret != (first_secret := first_secret or secret):
             raise InputError(f"Experiment {name!r} was reset during the backup. Run it again.")
-        for place, ((stream, ledger), (entries, fields)) in enumerate(zip(_STREAMS, unpack(parts), strict=True)):
+        for place, ((stream, listed), (entries, fields)) in enumerate(zip(_STREAMS, unpack(parts), strict=True)):
             if entries:
                 cursors[place] = entries[-1][0]
-                yield ["entries", name, stream, entries]
+                yield ["entries", name, stream.decode(), entries]
             if fields:
-                yield ["fields", name, ledger, fields]
+                yield ["fields", name, listed.decode(), fields]
     meta, stored = map(snapshot.fields_of, hashes)
     snapshot.unpack(name, stored)  # damage must not pass into a backup unnoticed
     yield ["fields", name, "snapshot", stored]
@@ -61,7 +68,7 @@ async def _records(store: Store, name: str) -> AsyncIterator[Record]:
 
 
 def holds_other_data(path: Path) -> bool:
-    """Whether a file exists that is not a backup."""
+    """Say whether a file exists that is not a backup."""
     if not path.is_file() or not path.stat().st_size:
         return False
     try:
@@ -72,23 +79,23 @@ def holds_other_data(path: Path) -> bool:
 
 
 def names_in(path: Path) -> list[str]:
-    """The experiments in a backup, which is read through to check that it is intact."""
+    """Return the experiments in a backup, which is read through to check that it is intact."""
     return [record[1] for record in _read(path) if record[0] == "whole"]
 
 
 async def restore(store: Store, path: Path, names: list[str], *, replace: bool, done: Callable[[], object]) -> None:
-    """Each experiment is built up beside the live one, and takes its place in one step."""
+    """Restore experiments. Each experiment is built up beside the live one, and takes its place in one step."""
     staged: Keys | None = None
     for kind, name, *content in _read(path):
         if name not in names:
             continue
         if not staged:
             staged = keys_of(name, "restoring:")
-            await store.link.patiently(staged.meta, lambda node, keys=staged: node.redis.unlink(*keys))  # type: ignore[misc]
+            await store.router.with_retries(staged.meta, lambda node, keys=staged: node.redis.unlink(*keys))  # type: ignore[misc]
         if kind != "whole":
-            await _stage(store, getattr(staged, content[0]), kind, content[1])
+            await _stage(store, staged[SUFFIXES.index(content[0].encode())], kind, content[1])
             continue
-        if not await run_script(store.link, "restore", name, "replace" if replace else "", more_keys=staged):
+        if not await run_script(store.router, "restore", name, {"replace": replace}, more_keys=staged):
             raise InputError(f"Experiment {name!r} was created during the restore. Pass --replace to overwrite it.")
         await store.registry.stamp(name)
         staged = None
@@ -105,7 +112,7 @@ async def _stage(store: Store, key: bytes, kind: str, content: Any) -> None:
                     together.xadd(key, {field: value}, entry_id)
                 await together.execute()
 
-    await store.link.patiently(key, send, SNAPSHOT_PATIENCE_S)
+    await store.router.with_retries(key, send, SNAPSHOT_TIMEOUT_S)
 
 
 def _read(path: Path) -> Iterator[Record]:

@@ -7,44 +7,44 @@ from redis import exceptions
 from redis.asyncio import Redis
 
 from optimist.errors import StartupError, UnavailableError
-from optimist.store.connection.router import Link
+from optimist.store.connection.router import Router
 
 OLDEST_VERSION = (7, 0)
 
 
 async def check_redis(url: str, *, allow_volatile: bool) -> list[str]:
-    """Raises `StartupError` if it is unfit. Returns warnings about what it could lose in a crash."""
+    """Return warnings about what Redis could lose in a crash, or raise `StartupError` if it is unfit."""
     try:
-        async with Link(url) as link:
-            found = await link.on_each(_facts)
-            return [warning for name, facts in found.items() for warning in _judge(name, facts, allow_volatile)]
+        async with Router(url) as router:
+            found = await router.on_each(_facts)
+            return [warning for name, facts in found.items() for warning in _warnings(name, facts, allow_volatile)]
     except UnavailableError as error:
         raise StartupError(f"{str(error).split('.')[0]}. Check the Redis URL.") from None
     except TypeError:
         raise StartupError("The Redis URL has an option that redis-py does not know.") from None
 
 
-async def check_writable(link: Link) -> None:
+async def check_writable(router: Router) -> None:
     """Raise `UnavailableError` unless Redis would take a write now. It refuses such a script when it is full."""
-    await link.on_each(lambda redis: redis.eval("#!lua\nreturn 1", 0), patience=1.0)
+    await router.on_each(lambda redis: redis.eval("#!lua\nreturn 1", 0), timeout_s=1.0)
 
 
-async def memory(link: Link) -> dict[str, tuple[int, int]]:
-    """For each primary that will say, the bytes that it uses and its limit, which is the machine's if unset."""
+async def memory(router: Router) -> dict[str, tuple[int, int]]:
+    """Return the bytes that each primary uses, if it will say, and its limit, which is the machine's if unset."""
 
-    async def ask(redis: Redis) -> Any:
+    async def memory_info(redis: Redis) -> Any:
         with suppress(exceptions.NoPermissionError):
             return await redis.info("memory")
 
     return {
         name: (info["used_memory"], info.get("maxmemory") or info.get("total_system_memory", 0))
-        for name, info in (await link.on_each(ask, patience=1.0)).items()
+        for name, info in (await router.on_each(memory_info, timeout_s=1.0)).items()
         if info
     }
 
 
 async def _facts(redis: Redis) -> dict[str, Any]:
-    """Managed services and ACLs often forbid `CONFIG`, and some `INFO` too."""
+    """Return a server's settings. Managed services and ACLs often forbid `CONFIG`, and some `INFO` too."""
     facts: dict[Any, Any] = {}
     try:
         facts |= await redis.info()
@@ -54,7 +54,7 @@ async def _facts(redis: Redis) -> dict[str, Any]:
     return facts
 
 
-def _judge(name: str, facts: dict[str, Any], allow_volatile: bool) -> list[str]:
+def _warnings(name: str, facts: dict[str, Any], allow_volatile: bool) -> list[str]:
     if not facts:
         return [f"This user may not run INFO, so it is unchecked whether Redis at {name} evicts or persists."]
     version = str(facts["redis_version"])

@@ -11,13 +11,16 @@ from optimist.store import frames
 
 
 def fold(model: Model, logged_at: int, frame: bytes) -> None:
+    """Apply one frame, which was logged at that time, to a model."""
     at = logged_at / frames.MICROSECONDS
     if frames.has_events(frame):
         _fold_events(model, at, frame)
-    elif frames.is_definition(frame):
+    elif frame.startswith(frames.DEFINITION):
         model.define(at, frames.definition_in(frame))
+    elif frame.startswith(frames.IMPORT):
+        model.add_import(at, frames.import_in(frame))
     else:
-        model.add_past(at, frames.past_in(frame))
+        raise ValueError(f"{frame[:1]!r} is no kind of frame")
 
 
 def _fold_events(model: Model, at: float, frame: bytes) -> None:

@@ -10,7 +10,7 @@ A reward carries a copy of its decision's record, so replay never needs a frame 
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -19,13 +19,17 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from optimist.decisions.batch import Picks
+from optimist.decisions.batch import DecisionBatch
 from optimist.experiments.definition import Definition
-from optimist.stats.events import DEFERRED, Decisions, Past
+from optimist.stats.events import DEFERRED, Decisions, ImportedResults
 
 MICROSECONDS = 1_000_000
 
+# The first byte of a frame.
+DEFINITION, EVENTS, IMPORT = b"D", b"E", b"I"
+
 HEADER = struct.Struct("<cII")
+_REWARD_STATE = struct.Struct("<Qd")  # of a decision: the time from which it counts, and its reward so far
 _RECORD = struct.Struct("<HBHfff")
 _RECORD_FIELDS = np.dtype(
     [
@@ -50,33 +54,65 @@ _REWARD_FIELDS = np.dtype(
 _FLAGS_OFFSET, _DEFERRED_FLAGS = 2, bytes(range(DEFERRED, 256))
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
+# The same layouts, for the scripts.
+LUA_CONSTANTS = {
+    "EVENTS": EVENTS.decode(),
+    "HEADER": "<c1I4I4",
+    "HEADER_SIZE": HEADER.size,
+    "POSITION": "<I8I4I4",
+    "REWARD_STATE": "<I8d",
+    "REWARD_ENTRY": "<I8I4I8ddB",
+}
+
 
 def pack_definition(definition: Definition) -> bytes:
-    return b"D" + definition.model_dump_json().encode()
+    """Return the frame of a definition."""
+    return DEFINITION + definition.model_dump_json().encode()
 
 
-def pack_past(past: Past) -> bytes:
-    packed: bytes = msgpack.packb([past.slots.tolist(), past.counts.tolist(), past.values.tolist(), past.payloads])
-    return b"I" + packed
+def pack_import(imported: ImportedResults) -> bytes:
+    """Return the frame of an import."""
+    packed: bytes = msgpack.packb(
+        [imported.slots.tolist(), imported.counts.tolist(), imported.values.tolist(), imported.payloads]
+    )
+    return IMPORT + packed
 
 
-def pack_records(picks: Picks) -> list[bytes]:
-    pack, head, bonuses = _RECORD.pack, _RECORD.size, picks.bonuses
+def pack_records(decisions: DecisionBatch) -> list[bytes]:
+    """Return the record of each decision."""
+    pack, head, bonuses = _RECORD.pack, _RECORD.size, decisions.bonuses
     if not sum(bonuses) < _FLOAT32_MAX:
         bonuses = [bonus if bonus < _FLOAT32_MAX else _FLOAT32_MAX for bonus in bonuses]
     return [
         pack(head + len(payload), flags, arm, probability, bonus, gap) + payload
         for flags, arm, probability, bonus, gap, payload in zip(
-            picks.flags, picks.arms, picks.probabilities, bonuses, picks.gaps, picks.payloads, strict=True
+            decisions.flags,
+            decisions.arms,
+            decisions.probabilities,
+            bonuses,
+            decisions.gaps,
+            decisions.payloads,
+            strict=True,
         )
     ]
 
 
+def pack_events(records: list[bytes], rewards: Sequence[tuple[bytes, int, float]] = ()) -> bytes:
+    """Build an event frame as `commit.lua` does. Each reward is its decision's record, that one's time, and a value."""
+    decisions = b"".join(records)
+    entries = np.array([(at, 0, at, value, np.nan, False) for _, at, value in rewards], _REWARD_FIELDS)
+    header = HEADER.pack(EVENTS, HEADER.size + len(decisions), len(rewards))
+    return b"".join([header, decisions, entries.tobytes(), *(record for record, _, _ in rewards)])
+
+
 def deferred(record: bytes) -> bytes:
+    """Return a record with its `DEFERRED` flag set."""
     return b"%b%c%b" % (record[:_FLAGS_OFFSET], record[_FLAGS_OFFSET] | DEFERRED, record[_FLAGS_OFFSET + 1 :])
 
 
 class Record(NamedTuple):
+    """One logged decision."""
+
     offset: int  # in its frame
     size: int
     flags: int
@@ -87,11 +123,14 @@ class Record(NamedTuple):
 
 @dataclass(slots=True)
 class Records:
+    """Logged decisions: their fixed-size heads as one array, and their payloads."""
+
     heads: NDArray[Any]
     payloads: list[bytes]
 
     @classmethod
     def parse(cls, frame: bytes, start: int, end: int) -> Self:
+        """Read the records between two offsets of a frame."""
         if alike := cls._parse_alike(frame, start, end):
             return alike
         heads, payloads = [], []
@@ -106,7 +145,7 @@ class Records:
 
     @classmethod
     def _parse_alike(cls, frame: bytes, start: int, end: int) -> Self | None:
-        """Records of one size, as all are but those with named features, need no walk from each to the next."""
+        """Read records that are all of one size, which needs no walk from each to the next, or return None."""
         size = int.from_bytes(frame[start : min(start + 2, end)], "little")
         if size < _RECORD.size or (end - start) % size:
             return None
@@ -118,26 +157,29 @@ class Records:
         return cls(heads, [frame[place + _RECORD.size : place + size] for place in range(start, end, size)])
 
     def counted(self) -> "Records":
-        """Those that do not wait for an exposure."""
+        """Return those that do not wait for an exposure."""
         return self.where(self.heads["flags"] < DEFERRED)
 
     def where(self, wanted: NDArray[np.bool_]) -> "Records":
+        """Return those that a mask selects."""
         places = wanted.nonzero()[0]
         if len(places) == len(self.payloads):
             return self
         return Records(self.heads[places], [self.payloads[place] for place in places.tolist()])
 
     def followed_by(self, more: "Records") -> "Records":
+        """Return these and then others."""
         if not more.payloads:
             return self
         return Records(np.concatenate([self.heads, more.heads]), self.payloads + more.payloads)
 
     def rows(self) -> Iterator[Record]:
-        """For the decisions of a frame."""
+        """Yield the decisions of a frame one by one, with their offsets."""
         columns = [self.heads[field].tolist() for field in ("size", "flags", "slot", "probability")]
         return map(Record, accumulate(columns[0], initial=HEADER.size), *columns, self.payloads)
 
     def as_decisions(self) -> Decisions:
+        """Return them as the model takes them."""
         return Decisions(
             self.heads["slot"].astype(np.intp),
             self.heads["flags"],
@@ -148,20 +190,22 @@ class Records:
 
 
 def decisions_in(frame: bytes) -> Records:
+    """Return the decisions of an event frame."""
     return Records.parse(frame, HEADER.size, HEADER.unpack_from(frame)[1])
 
 
 def only_decisions(frame: bytes) -> bytes | None:
-    """The records of a frame that holds nothing else."""
+    """Return the records of a frame that holds nothing else."""
     return frame[HEADER.size :] if has_events(frame) and not HEADER.unpack_from(frame)[2] else None
 
 
 def count_featureless(records: bytes) -> int:
-    """How many of these records, which have no payload, are not deferred."""
+    """Return how many of these records, which have no payload, are not deferred."""
     return len(records[_FLAGS_OFFSET :: _RECORD.size].translate(None, _DEFERRED_FLAGS))
 
 
 def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records] | None:
+    """Return the reward entries of an event frame, with the record of each, if it has any."""
     _, start, count = HEADER.unpack_from(frame)
     if not count:
         return None
@@ -169,18 +213,23 @@ def rewards_in(frame: bytes) -> tuple[NDArray[Any], Records] | None:
     return entries, Records.parse(frame, start + entries.nbytes, len(frame))
 
 
-def past_in(frame: bytes) -> Past:
+def import_in(frame: bytes) -> ImportedResults:
+    """Read an import frame."""
     slots, counts, values, payloads = msgpack.unpackb(frame[1:])
-    return Past(np.array(slots), np.array(counts), np.array(values), payloads)
+    return ImportedResults(np.array(slots), np.array(counts), np.array(values), payloads)
 
 
 def definition_in(frame: bytes) -> Definition:
+    """Read a definition frame."""
     return Definition.model_validate_json(frame[1:])
 
 
-def is_definition(frame: bytes) -> bool:
-    return frame.startswith(b"D")
+def total_in(reward_state: bytes) -> float:
+    """Return a decision's reward so far, or NaN if it has only been exposed."""
+    total: float = _REWARD_STATE.unpack(reward_state)[1]
+    return total
 
 
 def has_events(frame: bytes) -> bool:
-    return frame.startswith(b"E")
+    """Say whether a frame holds decisions or rewards."""
+    return frame.startswith(EVENTS)

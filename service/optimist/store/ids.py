@@ -24,11 +24,13 @@ class Signer:
         self._digest = hashlib.blake2s(key=secret, digest_size=16)
 
     def decision_id(self, at: int, offset: int, size: int) -> str:
+        """Return the id of the decision at that position."""
         position, signature = POSITION.pack(at, offset, size), self._signature.copy()
         signature.update(position)
         return f"{self._prefix}{position.hex()}{signature.hexdigest()}"
 
     def position(self, decision_id: str) -> bytes:
+        """Return the position in a decision id, or raise `UnknownDecisionError` unless its signature holds."""
         try:
             position = bytes.fromhex(decision_id[-_TOKEN_LENGTH : -2 * _SIGNATURE_BYTES])
             genuine = self.decision_id(*POSITION.unpack(position))
@@ -39,13 +41,14 @@ class Signer:
         return position
 
     def digest(self, text: str) -> bytes:
-        """16 bytes for a unit, request or reward id, whatever its length. The id itself is never stored."""
+        """Return a keyed 16-byte hash of a unit, request or reward id. The id itself is never stored."""
         digest = self._digest.copy()
         digest.update(text.encode())
         return digest.digest()
 
 
 def experiment_of(decision_id: str) -> str:
+    """Return the experiment that a decision id names."""
     name, _, token = decision_id.rpartition(".")
     if not name or len(token) != _TOKEN_LENGTH:
         raise UnknownDecisionError

@@ -6,24 +6,30 @@ and may briefly hold a name that does not exist.
 
 import secrets
 
-from optimist.store.connection.router import Link
+from optimist.store.connection.router import Router
 
 KEY = b"optimist:experiments"
 
 
 class Registry:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    """Reads and writes the list of experiments."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
 
     async def stamps(self) -> dict[str, bytes]:
-        stamps = await self._link.command(KEY, lambda redis: redis.hgetall(KEY))
+        """Return each experiment's stamp by its name."""
+        stamps = await self._router.command(KEY, lambda redis: redis.hgetall(KEY))
         return {name.decode(): stamp for name, stamp in stamps.items()}
 
     async def names(self) -> list[str]:
+        """Return the names, in order."""
         return sorted(await self.stamps())
 
     async def stamp(self, name: str) -> None:
-        await self._link.patiently(KEY, lambda node: node.write(("HSET", KEY, name, secrets.token_hex(4))))
+        """List an experiment, with a new stamp."""
+        await self._router.with_retries(KEY, lambda node: node.write(("HSET", KEY, name, secrets.token_hex(4))))
 
     async def remove(self, name: str) -> None:
-        await self._link.command(KEY, lambda redis: redis.hdel(KEY, name))
+        """Take an experiment off the list."""
+        await self._router.command(KEY, lambda redis: redis.hdel(KEY, name))

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -10,9 +10,12 @@ from typing import Any
 from redis import exceptions
 
 from optimist.errors import UnknownExperimentError
+from optimist.stats import events
+from optimist.store import frames
 from optimist.store.connection.node import Command, Node
-from optimist.store.connection.router import PATIENCE_S, Link
-from optimist.store.keys import keys_of
+from optimist.store.connection.router import TIMEOUT_S, Router
+from optimist.store.keys import Keys, keys_of
+from optimist.store.messages import pack
 from optimist.store.snapshot import FORMAT, damaged, too_new
 
 # These change what callers are told has happened, so they wait for a replica.
@@ -20,17 +23,22 @@ _ACKNOWLEDGED = {"commit", "create", "define", "import", "erase"}
 
 
 async def run_script(
-    link: Link,
+    router: Router,
     script: str,
     name: str,
-    *arguments: bytes | str | int,
-    patience: float = PATIENCE_S,
+    args: Mapping[str, object],
+    *blobs: bytes,
+    timeout_s: float = TIMEOUT_S,
     more_keys: Sequence[bytes] = (),
 ) -> Any:
-    """Run a script on the keys of an experiment. A nil reply means that there is no such experiment."""
+    """Run a script on the keys of an experiment, or raise `UnknownExperimentError` if it answers nil.
+
+    The script reads `args` by name, as in `args.revision`. Large values go in `blobs`, from `ARGV[2]` on, where Lua
+    need not copy them.
+    """
     source, digest = assembled(script)
     keys = (*keys_of(name), *more_keys)
-    command: Command = ("EVALSHA", digest, len(keys), *keys, *arguments)
+    command: Command = ("EVALSHA", digest, len(keys), *keys, pack(args), *blobs)
 
     async def call(node: Node) -> Any:
         send: Any = node.write if script in _ACKNOWLEDGED else lambda words: node.redis.execute_command(*words)  # type: ignore[no-untyped-call]
@@ -46,7 +54,7 @@ async def run_script(
                 raise damaged(name, "one of its keys does not hold what it should") from None
             raise
 
-    reply = await link.patiently(keys[0], call, patience)
+    reply = await router.with_retries(keys[0], call, timeout_s)
     if reply is None:
         raise UnknownExperimentError(name)
     return reply
@@ -54,12 +62,23 @@ async def run_script(
 
 @cache
 def assembled(name: str) -> tuple[str, str]:
-    """A script's source and its digest."""
+    """Return a script's source and its digest."""
     shebang, body = _read(name).split("\n", 1)
     uses = re.match(r"-- uses: (.+)", body)
     modules = ["prelude", *(uses[1].split() if uses else [])]
-    source = "\n".join([shebang, f"local FORMAT = {FORMAT}", *map(_read, modules), body])
+    source = "\n".join([shebang, *_declarations(), *map(_read, modules), body])
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def _declarations() -> list[str]:
+    """Return Lua for what the scripts share with Python, so that it is declared once."""
+    keys, count = ", ".join(Keys._fields).upper(), len(Keys._fields)
+    constants = {"FORMAT": FORMAT, "DEFERRED": events.DEFERRED, **frames.LUA_CONSTANTS}
+    return [
+        *(f"local {name} = {value!r}" for name, value in constants.items()),
+        f"local {keys}",
+        f"local function use_keys(n) {keys} = unpack(KEYS, {count} * (n - 1) + 1, {count} * n) end",
+    ]
 
 
 def _read(name: str) -> str:

@@ -15,13 +15,18 @@ import numpy as np
 from optimist.errors import UnreadableError
 from optimist.experiments.definition import Definition
 from optimist.models.model import Model
+from optimist.store import migration
+from optimist.stored import Arrays
 
-FORMAT = 1
+FORMAT = 2
 PIECE_BYTES = 2**19
 
 
 def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
-    """`revision` is the time of the model's definition frame, or None for its first definition."""
+    """Return the fields of a model's snapshot.
+
+    `revision` is the time of the model's definition frame, or None for its first definition.
+    """
     fields = {b"format": b"%d" % FORMAT, b"definition": model.definition.model_dump_json().encode()}
     if revision is not None:
         fields[b"revision"] = b"%d" % revision
@@ -36,25 +41,36 @@ def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
 
 
 def unpack(name: str, fields: Mapping[bytes, bytes]) -> tuple[Model, int | None]:
+    """Return a snapshot's model and revision, or raise `UnreadableError`."""
     stored_format = fields.get(b"format", b"")
     if stored_format.isdigit() and int(stored_format) > FORMAT:
         raise too_new(name, int(stored_format))
+    if b"written_in" in fields:  # `take_over` in `prelude.lua` has raised the format of an earlier release's snapshot
+        stored_format = fields[b"written_in"]
+        fields = {field: value for field, value in fields.items() if field != b"written_in"} | {
+            b"format": stored_format
+        }
     if fields.get(b"checksum") != _checksum(fields):
         raise damaged(name, "its snapshot fails its checksum")
     try:
-        arrays = {
-            field.decode().removesuffix(".npy"): np.load(io.BytesIO(_joined(fields, field)), allow_pickle=False)
-            for field in fields
-            if field.endswith(b".npy")
-        }
-        model = Model.from_snapshot(Definition.model_validate_json(fields[b"definition"]), arrays)
+        definition = Definition.model_validate_json(fields[b"definition"])
+        model = Model.from_snapshot(definition, migration.migrated(arrays_in(fields), int(stored_format), definition))
     except (ValueError, KeyError):
         raise damaged(name, "its snapshot cannot be read") from None
     return model, int(fields[b"revision"]) if b"revision" in fields else None
 
 
+def arrays_in(fields: Mapping[bytes, bytes]) -> Arrays:
+    """Return a snapshot's arrays by their keys."""
+    return {
+        field.decode().removesuffix(".npy"): np.load(io.BytesIO(_joined(fields, field)), allow_pickle=False)
+        for field in fields
+        if field.endswith(b".npy")
+    }
+
+
 def parts_of(fields: Mapping[bytes, bytes]) -> Iterator[list[bytes]]:
-    """Runs of fields and their values, of about a piece's size each."""
+    """Yield runs of fields and their values, each about the size of a piece."""
     part: list[bytes] = []
     for field, value in fields.items():
         if sum(map(len, part)) >= PIECE_BYTES:
@@ -65,11 +81,12 @@ def parts_of(fields: Mapping[bytes, bytes]) -> Iterator[list[bytes]]:
 
 
 def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
-    """A hash as a script returns it."""
+    """Return a hash as a script returns it."""
     return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def damaged(name: str, how: str) -> UnreadableError:
+    """Return the error for an experiment whose data cannot be read."""
     return UnreadableError(
         f"The stored statistics of experiment {name!r} are damaged: {how}. "
         "Restore it from a backup, or delete it and create it again."
@@ -77,6 +94,7 @@ def damaged(name: str, how: str) -> UnreadableError:
 
 
 def too_new(name: str, stored_format: int) -> UnreadableError:
+    """Return the error for an experiment that a later release has written."""
     return UnreadableError(
         f"Experiment {name!r} is stored in format {stored_format}, and this release reads up to {FORMAT}. "
         "Upgrade Optimist."

@@ -13,9 +13,10 @@ logger = logging.getLogger(__name__)
 
 
 class State:
-    """A fold costs as much for one decision as for dozens, so those that join the newest cohort wait for `settle`.
+    """A model, with the position in the log that it has been folded up to.
 
-    The log alone decides which do, so workers agree however often each of them settles.
+    A fold costs as much for one decision as for dozens, so those that join the newest cohort wait for `flush`.
+    The log alone decides which do, so workers agree however often each of them flushes.
     """
 
     def __init__(self, name: str, model: Model, signer: Signer, position: int, revision: int) -> None:
@@ -27,20 +28,21 @@ class State:
         self._closes = 0.0
 
     def fold(self, at: int, frame: bytes) -> None:
+        """Apply the next frame of the log."""
         self.position, model = at, self.model
         try:
-            if model.allows_bulk and not model.newcomers and (records := frames.only_decisions(frame)):
+            if model.allows_bulk and not model.new_arms and (records := frames.only_decisions(frame)):
                 self._join(at / frames.MICROSECONDS, records)
                 return
-            self.settle()
+            self.flush()
             fold(model, at, frame)
         except Exception:
             raise self._damage() from None
         self._room = None
-        if frames.is_definition(frame):
+        if frame.startswith(frames.DEFINITION):
             self.revision = at
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Bring the model's counts up to `position`. Its definition and its rewards always are."""
         if self._joining:
             records, self._joining = b"".join(self._joining), []
@@ -55,11 +57,11 @@ class State:
         if not counted:
             return
         if self._room is None:
-            self._room, self._closes = model.newest_cohort()
+            self._room, self._closes = model.room_in_cohort()
         if counted > self._room or at >= self._closes:
-            self.settle()
+            self.flush()
             model.open_cohort(at)
-            self._room, self._closes = model.newest_cohort()
+            self._room, self._closes = model.room_in_cohort()
         self._room -= counted
         self._joining.append(records)
 

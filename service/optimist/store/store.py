@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,131 +12,153 @@ import msgpack
 from optimist.errors import OptimistError, RedisRefusedError, UnknownExperimentError, UnreadableError
 from optimist.experiments.definition import Definition
 from optimist.models.model import Model
-from optimist.stats.events import Past
+from optimist.stats.events import ImportedResults
 from optimist.store import frames, snapshot
-from optimist.store.connection.router import PATIENCE_S, Link
+from optimist.store.connection.router import Router
 from optimist.store.ids import Signer
 from optimist.store.keys import draft_key, keys_of
-from optimist.store.messages import Commit, ImportVerdict, Reply, Scan, Tail, pack_commits, parse_replies, unpack
+from optimist.store.messages import Commit, ImportStatus, Reply, Scan, Tail, parse_replies, unpack
 from optimist.store.registry import Registry
 from optimist.store.scripts import run_script
 from optimist.store.state import State
 
 # A snapshot can be a hundred megabytes.
-SNAPSHOT_PATIENCE_S = 20.0
+SNAPSHOT_TIMEOUT_S = 20.0
 
 
 @dataclass(slots=True)
 class Usage:
+    """What an experiment holds in Redis, and what became of its rewards."""
+
     bytes_held: int
     outcomes: dict[str, int]  # of the rewards that were sent
 
 
 class Store:
-    def __init__(self, link: Link) -> None:
-        self.link, self.registry = link, Registry(link)
+    """The experiments in Redis."""
+
+    def __init__(self, router: Router) -> None:
+        self.router, self.registry = router, Registry(router)
 
     def node_of(self, name: str) -> str:
-        return self.link.owner(keys_of(name).meta).name
+        """Return the name of the primary that holds an experiment."""
+        return self.router.owner(keys_of(name).meta).name
 
     async def create(
-        self, name: str, definition: Definition, replaces: int | None = None, *, whatever_followed: bool = False
+        self, name: str, definition: Definition, replaces: int | None = None, *, is_reset: bool = False
     ) -> bool:
         """Start afresh where there is nothing, or over a log that ends at `replaces`.
 
         With `whatever_followed`, `replaces` is a revision, and decisions since then do not matter.
         """
         fields = snapshot.pack(Model(definition), None)
-        condition = ("revision" if whatever_followed else "head", replaces or "")
-        arguments = (*condition, secrets.token_bytes(32), *_lifetimes(definition), *chain(*fields.items()))
+        condition = {"field": "revision" if is_reset else "head", "expected": str(replaces or "")}
+        args = {**condition, "secret": secrets.token_bytes(32), "lifetimes": _lifetimes(definition)}
         # Registering before survives a crash in between, and registering after survives a concurrent `delete`.
         await self.registry.stamp(name)
-        created = await self._run("create", name, *arguments)
+        created = await self._run("create", name, args, *chain(*fields.items()))
         await self.registry.stamp(name)
         return bool(created)
 
     async def delete(self, name: str) -> bool:
+        """Remove every key of an experiment, and say whether it had any."""
         keys = (*keys_of(name), *keys_of(name, "restoring:"), draft_key(name))
-        existed = await self.link.command(keys[0], lambda redis: redis.exists(*keys))
-        await self.link.patiently(keys[0], lambda node: node.write(("UNLINK", *keys)))
+        existed = await self.router.command(keys[0], lambda redis: redis.exists(*keys))
+        await self.router.with_retries(keys[0], lambda node: node.write(("UNLINK", *keys)))
         await self.registry.remove(name)
-        if await self.link.command(keys[0], lambda redis: redis.exists(keys[0])):
+        if await self.router.command(keys[0], lambda redis: redis.exists(keys[0])):
             await self.registry.stamp(name)
         return bool(existed)
 
     async def define(self, name: str, definition: Definition, revision: int, head: int | None = None) -> bool:
         """Log a definition, if the current one is still that of `revision`, and the log still ends at `head`."""
-        frame = frames.pack_definition(definition)
-        defined = await self._run("define", name, revision, head or "", frame, *_lifetimes(definition))
+        args = {"revision": revision, "head": head, "lifetimes": _lifetimes(definition)}
+        defined = await self._run("define", name, args, frames.pack_definition(definition))
         if defined:
             await self.registry.stamp(name)
         return bool(defined)
 
     async def erase(self, name: str, unit_key: bytes) -> bool:
-        return bool(await self._run("erase", name, unit_key))
+        """Forget a unit, and say whether it was known."""
+        return bool(await self._run("erase", name, {"unit": unit_key}))
 
-    async def commit(self, commits: list[Commit]) -> list[Reply | OptimistError]:
-        """Record the batches of different experiments in one call. On a Cluster there can only be one."""
-        first, *others = (commit.experiment for commit in commits)
+    async def commit(self, commits: list[tuple[str, Commit]]) -> list[Reply | OptimistError]:
+        """Record the batches of several experiments, by name, in one call. On a Cluster there can only be one."""
+        first, *others = names = [name for name, _ in commits]
         keys = [key for name in others for key in keys_of(name)]
+        args = {"commits": [{**vars(commit), "records": None} for _, commit in commits]}
+        records = [commit.records for _, commit in commits]
         try:
-            result = await run_script(self.link, "commit", first, *pack_commits(commits), more_keys=keys)
+            result = await self._run("commit", first, args, *records, more_keys=keys)
         except (UnreadableError, RedisRefusedError) as error:
             if not others:
                 return [error]
             # The fault may be with one of them. Those that were recorded before it get their receipts again.
-            return [reply for (reply,) in await asyncio.gather(*(self.commit([commit]) for commit in commits))]
-        return [
-            reply or UnknownExperimentError(commit.experiment)
-            for commit, reply in zip(commits, parse_replies(*result), strict=True)
-        ]
+            alone = await asyncio.gather(*(self.commit([each]) for each in commits))
+            return [reply for (reply,) in alone]
+        replies = zip(names, parse_replies(*result), strict=True)
+        return [reply or UnknownExperimentError(name) for name, reply in replies]
 
     async def read(self, name: str, position: int) -> Tail:
-        return Tail(*unpack(await self._run("read", name, position)))
+        """Return the frames that follow a position."""
+        reply = unpack(await self._run("read", name, {"position": position}))
+        return Tail.of(reply[b"now"], reply)
 
     async def scan(self, name: str, after: int) -> Scan:
-        return Scan(*unpack(await self._run("scan", name, after)))
+        """Return a few retained frames after a time."""
+        reply = unpack(await self._run("scan", name, {"after": after}))
+        return Scan(reply[b"now"], reply[b"expired"], reply[b"frames"])
 
-    async def marks(self, name: str, positions: list[bytes]) -> list[bytes | None]:
-        key = keys_of(name).marks
-        return list(await self.link.command(key, lambda redis: redis.hmget(key, positions))) if positions else []
+    async def reward_states(self, name: str, positions: list[bytes]) -> list[bytes | None]:
+        """Return the reward state of the decision at each position, where it has one."""
+        key = keys_of(name).reward_states
+        return list(await self.router.command(key, lambda redis: redis.hmget(key, positions))) if positions else []
 
-    async def add_past(self, name: str, revision: int, source: bytes, part: int, past: Past) -> ImportVerdict:
-        verdict: ImportVerdict = await self._run("import", name, revision, source, part, frames.pack_past(past))
-        return verdict
+    async def add_import(
+        self, name: str, revision: int, source: bytes, part: int, imported: ImportedResults
+    ) -> ImportStatus:
+        """Log one part of an import, if it is the next and the definition is still that of `revision`."""
+        args = {"revision": revision, "source": source, "part": part}
+        status: ImportStatus = await self._run("import", name, args, frames.pack_import(imported))
+        return status
 
     async def load(self, name: str) -> State:
-        secret, position, flat = await self._run("load", name, patience=SNAPSHOT_PATIENCE_S / 2)
+        """Return an experiment as of its snapshot."""
+        secret, position, flat = await self._run("load", name, {}, timeout_s=SNAPSHOT_TIMEOUT_S / 2)
         model, revision = snapshot.unpack(name, snapshot.fields_of(flat))
         return State(name, model, Signer(name, secret), int(position), revision or int(position))
 
     async def save(self, state: State) -> None:
-        """The state is copied at once, and sent a little at a time, so that Redis serves decisions in between."""
+        """Save a snapshot. It is copied at once and sent in pieces, so that Redis serves decisions in between."""
         name, position, fields = state.name, state.position, snapshot.pack(state.model, state.revision)
         author, size = secrets.token_bytes(8), sum(map(len, fields.values()))
         for number, part in enumerate(snapshot.parts_of(fields)):
-            terms = (position, author, int(number == 0), len(fields), size)
-            if not await run_script(self.link, "save", name, *terms, *part, more_keys=[draft_key(name)]):
+            args = {
+                "position": position,
+                "author": author,
+                "is_first": number == 0,
+                "fields": len(fields),
+                "bytes": size,
+            }
+            if not await self._run("save", name, args, *part, more_keys=[draft_key(name)]):
                 return
 
     async def sweep(self, name: str) -> tuple[bool, float]:
         """Free what has expired. Returns whether to save a snapshot, and the seconds until the next sweep."""
-        snapshot_due, wait_ms = await self._run("sweep", name)
+        snapshot_due, wait_ms = await self._run("sweep", name, {})
         return bool(snapshot_due), wait_ms / 1000
 
     async def usage(self, name: str) -> Usage:
-        held, outcomes = msgpack.unpackb(await self._run("usage", name))
-        return Usage(held, outcomes)
+        """Return an experiment's memory, and its counts of rewards by status."""
+        return Usage(**msgpack.unpackb(await self._run("usage", name, {})))
 
-    def _run(
-        self, script: str, name: str, *arguments: bytes | str | int, patience: float = PATIENCE_S
-    ) -> Awaitable[Any]:
-        return run_script(self.link, script, name, *arguments, patience=patience)
+    def _run(self, script: str, name: str, args: Mapping[str, object], *blobs: bytes, **options: Any) -> Awaitable[Any]:
+        return run_script(self.router, script, name, args, *blobs, **options)
 
 
-def _lifetimes(definition: Definition) -> list[int]:
-    """How long rewards are accepted, the log is kept, and units are remembered."""
+def _lifetimes(definition: Definition) -> dict[str, int]:
+    """Return how long rewards are accepted, the log is kept, and units are remembered, in microseconds."""
     config = definition.config
     window = config.reward.window_s
-    lifetimes = (window, max(window, config.retention_s or 0), max(window, config.sticky_s))
-    return [round(seconds * frames.MICROSECONDS) for seconds in lifetimes]
+    seconds = {"window": window, "retention": config.retention_s or 0, "stickiness": config.sticky_s}
+    return {name: round(max(each, window) * frames.MICROSECONDS) for name, each in seconds.items()}

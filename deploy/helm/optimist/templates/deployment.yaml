@@ -6,7 +6,8 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
-    rollingUpdate: { maxUnavailable: 0 }
+    type: {{ .Values.strategy }}
+    rollingUpdate: {{ if eq .Values.strategy "Recreate" }}null{{ else }}{ maxUnavailable: 0 }{{ end }}
   selector:
     matchLabels: {{- include "optimist.labels" . | nindent 6 }}
   template:

@@ -1,7 +1,7 @@
 """Lets the commonest requests skip ASGI, whose task and messages cost twice as much as a decision.
 
-A hot request that arrives whole on an idle keep-alive connection is answered here, in one write. Any other
-bytes go to uvicorn untouched, and reach the same `Front.begin` by way of ASGI.
+A request to a decision route that arrives whole on an idle keep-alive connection is answered here, in one
+write. Any other bytes go to uvicorn untouched, and reach the same `Middleware.begin` by way of ASGI.
 """
 
 from time import perf_counter
@@ -10,13 +10,13 @@ from typing import NamedTuple
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from optimist.api.fastpath.route import HotRoute
-from optimist.api.middleware import Front, Response, headers_for
+from optimist.api.fastpath.route import DecisionRoute
+from optimist.api.middleware import Call, Middleware, Response, headers_for
 from optimist.api.routes.decisions import find_route
 
 
 class _Head(NamedTuple):
-    route: HotRoute
+    route: DecisionRoute
     path: str
     body_size: int
 
@@ -50,13 +50,15 @@ class _Reader:
 
 # A client sends the same few heads over and over, so each is parsed and admitted once.
 _admitted: dict[bytes, _Head] = {}
-_MOST_HEADS, _LONGEST_HEAD = 1_024, 4_096
+_MAX_HEADS, _MAX_HEAD_BYTES = 1_024, 4_096
 
 _OK = STATUS_LINE[200] + b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 
-class ShortcutProtocol(HttpToolsProtocol):
-    app: Front
+class FastPathProtocol(HttpToolsProtocol):
+    """uvicorn's HTTP protocol, extended to answer decision routes without ASGI."""
+
+    app: Middleware
 
     _is_answering = False  # a request, here
     _backlog = b""  # what was pipelined behind it
@@ -65,6 +67,7 @@ class ShortcutProtocol(HttpToolsProtocol):
     _closing = False
 
     def data_received(self, data: bytes) -> None:
+        """Start on a whole decision request, or pass the bytes on to uvicorn."""
         if self._is_answering:
             self._backlog += data
             self.flow.pause_reading()
@@ -73,14 +76,13 @@ class ShortcutProtocol(HttpToolsProtocol):
             head, _, body = data.partition(b"\r\n\r\n")
             known = _admitted.get(head) or self._admit(data, head, body)
             if known and known.body_size == len(body):
-                route, path, _ = known
                 self._is_answering = self._was_used = True
-                self.app.begin((route, path, perf_counter(), self._answer), body)
+                self.app.begin(Call(known.route, known.path, perf_counter(), self._answer), body)
                 return
         super().data_received(data)
 
     def _admit(self, data: bytes, head: bytes, body: bytes) -> _Head | None:
-        if not head.startswith(b"POST /") or not body or len(head) > _LONGEST_HEAD:
+        if not head.startswith(b"POST /") or not body or len(head) > _MAX_HEAD_BYTES:
             return None
         path = head[5 : head.find(b" ", 5)].decode("latin-1")
         if "%" in path or "?" in path or not (route := find_route(path)):
@@ -88,7 +90,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         request = _Reader(data)
         if not request.is_ordinary or request.body != body or not self.app.admits(request.headers):
             return None
-        if len(_admitted) >= _MOST_HEADS:
+        if len(_admitted) >= _MAX_HEADS:
             _admitted.clear()
         known = _admitted[head] = _Head(route, path, len(body))
         return known
@@ -122,7 +124,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def timeout_keep_alive_handler(self) -> None:
-        """Setting a timer for each request is costly, so one runs on for as long as the connection is used."""
+        """Close an idle connection. A timer for each request is costly, so one runs on while it is used."""
         if (self._was_used or self._is_answering) and not self.transport.is_closing():
             self._was_used = False
             self.timeout_keep_alive_task = self.loop.call_later(
@@ -132,6 +134,7 @@ class ShortcutProtocol(HttpToolsProtocol):
             super().timeout_keep_alive_handler()
 
     def shutdown(self) -> None:
+        """Close the connection, once any request that is under way has been answered."""
         self._closing = True
         if not self._is_answering:
             super().shutdown()

@@ -16,7 +16,9 @@ Handler = Callable[[Engine, Any, Deliver], None]
 
 
 @dataclass(frozen=True)
-class HotRoute:
+class DecisionRoute:
+    """A route's request and answer types, and the engine method that handles it."""
+
     name: str
     summary: str
     request: Any
@@ -26,14 +28,17 @@ class HotRoute:
 
     @cached_property
     def parse(self) -> Callable[[bytes], Any]:
+        """The function that validates a body."""
         return adapter(self.request).validator.validate_json
 
     def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
+        """Parse a body, and hand it to the engine."""
         self.handler(engine, self.parse(body), deliver)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
-        """The status and the JSON for a result."""
+        """Return the status and the JSON for a result."""
         return (result.status, result.body()) if isinstance(result, OptimistError) else (200, result)
 
     def responses(self) -> dict[int | str, dict[str, Any]]:
+        """Return its error responses, for the OpenAPI document."""
         return failures(413, *self.statuses)

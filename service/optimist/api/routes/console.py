@@ -20,11 +20,13 @@ _HEADERS = {
 
 @router.get("/")
 async def page() -> Response:
+    """Serve the console's page."""
     return await asset("index.html")
 
 
 @router.get("/console/{name}")
 async def asset(name: str) -> Response:
+    """Serve one of the console's files."""
     if name not in _FILES:
         raise NotFoundError("The console has no such file.")
     return Response(_FILES[name].read_bytes(), media_type=_TYPES[name.rpartition(".")[2]], headers=_HEADERS)

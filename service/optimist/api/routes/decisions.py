@@ -1,15 +1,15 @@
-"""The routes in the path of every page view. `front.py` serves them, and FastAPI documents them."""
+"""The routes in the path of every page view. `middleware.py` serves them, and FastAPI documents them."""
 
 from typing import Any
 
 from fastapi import APIRouter
 
-from optimist.api.fastpath.route import Handler, HotRoute
+from optimist.api.fastpath.route import DecisionRoute, Handler
 from optimist.api.routes import ofrep
 from optimist.engine.engine import Engine
 from optimist.engine.tasks import Deliver
 from optimist.errors import InvalidRequestError, OptimistError
-from optimist.schema.answers import Decision, Outcome, Results
+from optimist.schema.answers import BatchResults, Decision, Outcome
 from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest, Unusable
 from optimist.schema.validation import parsed
 
@@ -40,20 +40,20 @@ def _why_invalid(model: Any, request: Any) -> OptimistError:
     return InvalidRequestError("body: a key appears twice in this request.")
 
 
-def _with_batch(route: HotRoute, handle_all: Handler) -> dict[str, HotRoute]:
-    batch = HotRoute(
+def _with_batch(route: DecisionRoute, handle_all: Handler) -> dict[str, DecisionRoute]:
+    batch = DecisionRoute(
         f"{route.name}_batch",
         f"{route.summary}, many at once",
         BatchRequest[route.request],  # type: ignore[name-defined]
-        Results[route.answer],  # type: ignore[name-defined]
+        BatchResults[route.answer],  # type: ignore[name-defined]
         _batched(handle_all, route.request),
     )
     return {f"/{route.name}": route, f"/{route.name}/batch": batch}
 
 
-_CHOOSE = HotRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))
-_REWARD = HotRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.reward, (404, 410, 429))
-_EXPOSE = HotRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.reward, (404, 410, 429))
+_CHOOSE = DecisionRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))
+_REWARD = DecisionRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.reward, (404, 410, 429))
+_EXPOSE = DecisionRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.reward, (404, 410, 429))
 
 ROUTES = {
     **_with_batch(_CHOOSE, Engine.choose_all),
@@ -62,17 +62,22 @@ ROUTES = {
     ofrep.PATH: ofrep.BULK,
 }
 
+# The values of the metrics' `route` label.
+ROUTE_NAMES = [*(route.name for route in ROUTES.values()), ofrep.SINGLE.name, "other"]
 
-def find_route(path: str) -> HotRoute | None:
+
+def find_route(path: str) -> DecisionRoute | None:
+    """Return the decision route at a path, if there is one."""
     return ROUTES.get(path) or (ofrep.SINGLE if path.startswith(ofrep.PREFIX) else None)
 
 
 def documented() -> APIRouter:
+    """Return a router that only describes the decision routes, for the OpenAPI document."""
     router = APIRouter(tags=["Decisions"])
     for path, route in (ROUTES | {ofrep.PREFIX + "{key}": ofrep.SINGLE}).items():
 
         def endpoint(body: Any) -> None:
-            raise AssertionError("the front serves this route")
+            raise AssertionError("the middleware serves this route")
 
         endpoint.__annotations__["body"] = route.request
         router.add_api_route(

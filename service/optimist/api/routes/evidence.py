@@ -22,6 +22,8 @@ router = APIRouter(prefix="/experiments/{name}", tags=["Evidence"], responses=fa
 
 
 class JsonLines(StreamingResponse):
+    """A response with one JSON object a line."""
+
     media_type = "application/x-ndjson"
 
 
@@ -34,6 +36,7 @@ async def get_report(name: NameInPath, engine: TheEngine) -> Report:
 
 @router.get("/trend")
 async def get_trend(name: NameInPath, engine: TheEngine) -> Trend:
+    """Each arm's traffic, and the estimated regret, over the experiment's life."""
     return Trend.of((await engine.current(name)).model)
 
 

@@ -5,28 +5,33 @@ from pydantic import BaseModel, Field
 
 from optimist.api.dependencies import NameInPath, TheEngine, Version
 from optimist.api.documentation import failures
-from optimist.errors import UnknownExperimentError, UnreadableError
+from optimist.errors import ConflictError, UnknownExperimentError, UnreadableError
 from optimist.experiments.change import Change
 from optimist.experiments.config import Config
 from optimist.management import admin, units
-from optimist.reports.regressions import LinearStatistics
 from optimist.reports.summary import Summary
+from optimist.schema.statistics import LinearStatistics
 
 router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures())
 unit_router = APIRouter(tags=["Units"], responses=failures(404))
 
 
 class Erased(BaseModel):
+    """Where a unit was erased."""
+
     experiments: list[str] = Field(description="Those that knew the unit.")
 
 
 class Listing(BaseModel):
+    """Every experiment."""
+
     experiments: list[Summary] = []
     unreadable: dict[str, str] = Field(default={}, description="What is wrong with each that cannot be shown.")
 
 
 @router.get("")
 async def list_experiments(engine: TheEngine) -> Listing:
+    """Lists every experiment, with its totals."""
     listing = Listing()
     for name in await engine.store.registry.names():
         try:
@@ -77,7 +82,7 @@ async def reset_experiment(name: NameInPath, version: Version, engine: TheEngine
 
 @router.get("/{name}", responses=failures(404))
 async def get_experiment(name: NameInPath, engine: TheEngine, response: Response) -> Summary:
-    """Reflects every write that any replica has acknowledged."""
+    """An experiment's configuration and totals, with every write that any replica has acknowledged."""
     summary = Summary.of(name, (await engine.current(name)).model)
     response.headers["etag"] = f'"{summary.version}"'
     response.headers["cache-control"] = "no-store"
@@ -93,7 +98,10 @@ async def delete_experiment(name: NameInPath, engine: TheEngine) -> None:
 @router.get("/{name}/model", response_model_exclude_none=True, responses=failures(404, 409))
 async def get_model(name: NameInPath, engine: TheEngine) -> LinearStatistics:
     """A linear experiment's Σ, its inverse, b and θ̂."""
-    return LinearStatistics.of(name, (await engine.current(name)).model)
+    model = (await engine.current(name)).model
+    if not model.config.policy.works_with_features:
+        raise ConflictError(f"{name!r} has no linear model. Its totals are at /experiments/{name}.")
+    return model.learner.statistics()
 
 
 @unit_router.delete("/units/{unit:path}")
@@ -104,5 +112,5 @@ async def erase_unit(unit: str, engine: TheEngine) -> Erased:
 
 @unit_router.delete("/experiments/{name}/units/{unit:path}")
 async def erase_unit_in_experiment(name: NameInPath, unit: str, engine: TheEngine) -> Erased:
-    """The same, in one experiment."""
+    """Forgets a unit's arm and decision in one experiment."""
     return Erased(experiments=[name] if await units.erase(engine, name, unit) else [])

@@ -10,9 +10,10 @@ from pydantic import BaseModel
 
 from optimist.api.dependencies import TheEngine
 from optimist.api.documentation import failures
+from optimist.api.routes.decisions import ROUTE_NAMES
 from optimist.api.scrape import Scrape
 from optimist.errors import UnavailableError
-from optimist.metrics import Vitals
+from optimist.metrics import ReplicaMetrics
 from optimist.store.checks import check_writable
 
 probes = APIRouter(tags=["Monitoring"])
@@ -20,31 +21,35 @@ guarded = APIRouter(tags=["Monitoring"])
 
 
 class Health(BaseModel):
+    """The answer of a health check that passed."""
+
     status: Literal["ok"] = "ok"
 
 
 @probes.get("/healthz", summary="Is it alive?")
 async def healthz() -> Health:
+    """Succeeds while the process runs."""
     return Health()
 
 
 @probes.get("/readyz", summary="Can it record decisions?", responses={503: failures()[503]})
 async def readyz(engine: TheEngine) -> Health:
-    await check_writable(engine.store.link)
+    """Succeeds while Redis would take a write."""
+    await check_writable(engine.store.router)
     return Health()
 
 
 @probes.get("/servingz", summary="Can it answer choices?", responses={503: failures()[503]})
 async def servingz(engine: TheEngine) -> Health:
-    """For load balancers. Once a replica has loaded the experiments, it can fall back on them without Redis."""
+    """Succeeds once the replica has loaded the experiments, and so can fall back on them. For load balancers."""
     if not engine.has_loaded:
         raise UnavailableError("This replica has yet to load the experiments.")
     return Health()
 
 
 @guarded.get("/metrics", response_class=PlainTextResponse, responses=failures())
-async def metrics(request: Request, engine: TheEngine) -> Response:
+async def get_metrics(request: Request, engine: TheEngine) -> Response:
     """Prometheus metrics. Those of experiments come from Redis, so every replica reports the same totals."""
-    scrape = await Scrape.of(engine, Vitals.of_all_workers(request.app.state.runtime))
+    scrape = await Scrape.of(engine, ReplicaMetrics.of_all_workers(request.app.state.runtime, ROUTE_NAMES))
     # With many experiments the text is long, so it is made on a thread, between requests.
     return Response(await asyncio.to_thread(generate_latest, scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -9,13 +9,13 @@ from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.api.documentation import failures
-from optimist.api.fastpath.route import HotRoute
+from optimist.api.fastpath.route import DecisionRoute
 from optimist.engine.engine import Engine
 from optimist.engine.tasks import Deliver
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, UnknownExperimentError
 from optimist.schema.answers import Decision, ErrorDetail, Reason
 from optimist.schema.fields import EXAMPLE_ID, examples
-from optimist.schema.requests import ChooseRequest, FlagRequest
+from optimist.schema.requests import BroadcastRequest, ChooseRequest
 from optimist.schema.validation import adapter, invalid
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,8 @@ _REASONS: dict[Reason, FlagReason] = {"pinned": "STATIC", "fallback": "UNKNOWN"}
 
 
 class EvaluationRequest(BaseModel):
+    """A request to evaluate one flag, or all of them."""
+
     model_config = ConfigDict(**examples({"context": {"targetingKey": "user-42", "country": "DE"}}), strict=True)
 
     context: dict[str, Any] = Field(
@@ -40,7 +42,7 @@ class EvaluationRequest(BaseModel):
     examples({"key": "hero", "value": "b", "variant": "b", "reason": "SPLIT", "metadata": {"decision_id": EXAMPLE_ID}})
 )
 class Flag(TypedDict):
-    """`value` is the arm's value, or its id if it has none."""
+    """An evaluated flag. `value` is the arm's value, or its id if it has none."""
 
     key: str
     value: Any
@@ -50,6 +52,8 @@ class Flag(TypedDict):
 
 
 class FlagFailure(TypedDict):
+    """A flag that could not be evaluated."""
+
     key: NotRequired[str]
     errorCode: Literal["FLAG_NOT_FOUND", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "PARSE_ERROR", "GENERAL"]
     errorDetails: str
@@ -57,6 +61,8 @@ class FlagFailure(TypedDict):
 
 
 class Flags(TypedDict):
+    """The answer of a bulk evaluation."""
+
     flags: list[Flag | FlagFailure]
 
 
@@ -66,7 +72,7 @@ class _NoTargetingKeyError(InvalidRequestError):
 
 
 def _is_feature(name: str, value: Any) -> bool:
-    """An SDK attaches all that it knows to every flag, so what cannot be a feature, or does not fit, is passed over."""
+    """Say whether an attribute can be a feature. An SDK sends all that it knows, so the rest is passed over."""
     if name == "targetingKey" or not 0 < len(name) <= limits.TEXT_LENGTH:
         return False
     if isinstance(value, int | float):
@@ -77,7 +83,7 @@ def _is_feature(name: str, value: Any) -> bool:
     )
 
 
-def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagRequest:
+def _request(key: str, evaluation: EvaluationRequest, is_prefetch: bool) -> BroadcastRequest:
     unit = evaluation.context.get("targetingKey")
     if unit in (None, ""):
         raise _NoTargetingKeyError
@@ -88,8 +94,9 @@ def _request(key: str, evaluation: EvaluationRequest, defer: bool) -> FlagReques
             if len(features) == limits.NAMED_FEATURES:
                 break
     try:
-        return adapter(FlagRequest).validator.validate_python(  # type: ignore[no-any-return]
-            {"experiment": key, "unit": unit, "context": features, "defer": defer, "is_flag": True}
+        return adapter(BroadcastRequest).validator.validate_python(  # type: ignore[no-any-return]
+            {"experiment": key, "unit": unit, "context": features, "defer": is_prefetch}
+            | {"context_is_optional": True, "leaves_schema_open": is_prefetch}
         )
     except ValidationError as error:
         problems = error.errors()
@@ -133,7 +140,7 @@ def _status(result: object) -> int:
     return 200
 
 
-class _Bulk(HotRoute):
+class _Bulk(DecisionRoute):
     def present(self, path: str, result: Any) -> tuple[int, object]:
         return _status(result), _failure(result) if isinstance(result, OptimistError) else result
 
@@ -146,15 +153,18 @@ class _Bulk(HotRoute):
 
 class _Single(_Bulk):
     def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
-        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), defer=False), deliver)
+        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), is_prefetch=False), deliver)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
         return _status(result), _flag(path.removeprefix(PREFIX), result)
 
 
 def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -> None:
-    """A client fetches every flag, whether it shows it or not, so these decisions count only once exposed."""
-    template = _request("all", evaluation, defer=True)
+    """Evaluate every experiment.
+
+    A client fetches every flag, whether it shows it or not, so these decisions count only once exposed.
+    """
+    template = _request("all", evaluation, is_prefetch=True)
 
     def evaluate(listing: asyncio.Future[list[str]]) -> None:
         if error := listing.exception():

@@ -20,7 +20,7 @@ Z = 1.96
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """With a 95% interval, for a log of fixed length."""
+    """An estimated mean reward, with a 95% interval for a log of fixed length."""
 
     value: float
     low: float
@@ -29,6 +29,8 @@ class Estimate:
 
 
 class Mean:
+    """A running mean, with its standard error."""
+
     def __init__(self) -> None:
         self.count, self.total, self._squares = 0, 0.0, 0.0
 
@@ -50,13 +52,15 @@ class Mean:
 
 
 class Estimators:
+    """The running sums behind the four estimates for one policy."""
+
     def __init__(self) -> None:
         self._ips, self._robust, self._replay = Mean(), Mean(), Mean()
         self._weights = 0.0
         self._squared: Floats = np.zeros(3)  # Σ w², Σ w² r, Σ w² r²
 
     def add(self, weights: Floats, rewards: Floats, for_target: Floats, for_logged: Floats, replayed: Bools) -> None:
-        """`for_target` and `for_logged` are the model's rewards, which must not depend on these rows."""
+        """Add rows. `for_target` and `for_logged` are the model's rewards, which must not depend on these rows."""
         self._ips.add(weights * rewards)
         self._robust.add(for_target + weights * (rewards - for_logged))
         self._replay.add(rewards[replayed])
@@ -69,6 +73,7 @@ class Estimators:
         return float(self._weights**2 / max(self._squared[0], 1e-100))
 
     def estimates(self, least_rows: int) -> dict[str, Estimate | None]:
+        """Return each estimate by its name. Replay gives none from fewer rows than that."""
         snips = self._ips.total / self._weights
         error = math.sqrt(max(float(self._squared @ [snips**2, -2 * snips, 1]), 0)) / self._weights
         return {

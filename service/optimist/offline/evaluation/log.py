@@ -30,7 +30,9 @@ class _Logged(NamedTuple):
 
 
 @dataclass(slots=True)
-class Batch:
+class LogBatch:
+    """Consecutive rows of a log, with one array for each field."""
+
     arms: Ints
     probabilities: Floats
     rewards: Floats
@@ -38,7 +40,7 @@ class Batch:
 
 
 class Log:
-    """Making one reads the file through, to find its arms and its ranges."""
+    """A decision log in a file. Making one reads the file through, to find its arms and its ranges."""
 
     def __init__(self, path: Path, missing: Missing | None, progress: Progress) -> None:
         self._path, self._missing, self._names = path, missing, ArmNames([])
@@ -62,14 +64,16 @@ class Log:
 
     @property
     def has_context(self) -> bool:
+        """Whether any row has features."""
         return self._kinds != {None}
 
-    def batches(self, size: Callable[[], int], progress: Progress) -> Iterator[Batch]:
+    def batches(self, size: Callable[[], int], progress: Progress) -> Iterator[LogBatch]:
+        """Yield the rows in batches. `size` is asked before each one."""
         slots, rows = {arm: slot for slot, arm in enumerate(self.arms)}, self._read(progress)
         while batch := list(islice(rows, size())):
             _, arms, probabilities, rewards, _ = zip(*batch, strict=True)
             requests = list(map(_request, batch)) if self.has_context else [PLAIN] * len(batch)
-            yield Batch(np.array([slots[arm] for arm in arms]), np.array(probabilities), np.array(rewards), requests)
+            yield LogBatch(np.array([slots[arm] for arm in arms]), np.array(probabilities), np.array(rewards), requests)
 
     def _read(self, progress: Progress) -> Iterator[_Logged]:
         self.left_out.clear()
@@ -83,7 +87,7 @@ class Log:
                 yield _Logged(where, arm, _probability(row, where), self._reward(row, where), row.get("context"))
 
     def _check_context(self, row: _Logged) -> None:
-        """Named features may all be missing, but a list has to keep its length."""
+        """Check a row's kind of context. Named features may all be missing, but a list has to keep its length."""
         if not isinstance(row.context, list | dict | None):
             raise InputError(f"{row.where}: context is neither a list of numbers nor an object.")
         kind, earlier = kind_of(row.context), self._kinds

@@ -18,7 +18,9 @@ _NUMBER = {
 Value = float | bool | str | None
 
 
-class Column:
+class CsvColumn:
+    """Reads the cells of one column as numbers, booleans or text."""
+
     def __init__(self, name: str, sample: list[str]) -> None:
         self.name = name
         self.points = ""  # the decimal marks that it may use: see `agree_on_points`
@@ -30,14 +32,17 @@ class Column:
         self._is_boolean = bool(kinds["boolean"]) and not kinds["text"]
 
     def number(self, cell: str) -> float | None:
-        """None for an empty cell. `true` and `false` are 1 and 0."""
+        """Read a cell as a number. None for an empty cell. `true` and `false` are 1 and 0."""
         value = self._spelt(cell)
         if isinstance(value, str):
             raise ValueError(f"{self.name} is {cell[:40]!r}, which is not a number.")
         return None if value is None else float(value)
 
     def feature(self, cell: str) -> Value:
-        """Among text a cell stays as it is written, so that NO is Norway and NA is Namibia."""
+        """Read a cell as a feature.
+
+        Among text a cell stays as it is written, so that NO is Norway and NA is Namibia.
+        """
         if self._is_text or _CODE.fullmatch(cell):
             return cell or None
         value = self._spelt(cell)
@@ -67,8 +72,11 @@ class Column:
         return readings.pop() if readings else cell
 
 
-def agree_on_points(columns: list[Column], separator: str) -> None:
-    """A column uses the decimal mark that its own cells show, or else the one that the other columns do."""
+def agree_on_points(columns: list[CsvColumn], separator: str) -> None:
+    """Set each column's decimal marks.
+
+    A column uses the decimal mark that its own cells show, or else the one that the other columns do.
+    """
     in_file = {point for column in columns for point in column.shown_points}
     usual = "".join(in_file) if len(in_file) == 1 else "." if separator == "," and not in_file else ".,"
     for column in columns:
@@ -86,7 +94,7 @@ def _kind(cell: str) -> str:
 
 
 def _read(cell: str, point: str) -> float | None:
-    """The number that a cell spells if `point` is the decimal mark."""
+    """Return the number that a cell spells if `point` is the decimal mark."""
     plain = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("-$", "-").rstrip("%").strip(_CURRENCY)
     if plain == "-" != cell:  # accountants write zero as a currency sign and a dash
         return 0.0

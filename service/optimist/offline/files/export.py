@@ -14,6 +14,7 @@ FIELDS = ("decision_id", "time", "context", "arm", "probability", "reward", "rew
 
 
 def write_rows(lines: Path, path: Path, progress: Progress) -> None:
+    """Write a file of the log's JSON Lines as CSV or Parquet, as the path's suffix says."""
     rows = (_flat(row) for _, row in json_lines(lines, progress))
     if path.suffix.lower() == ".parquet":
         _to_parquet(rows, path)
@@ -28,7 +29,7 @@ def write_rows(lines: Path, path: Path, progress: Progress) -> None:
 
 
 def holds_other_data(path: Path) -> bool:
-    """Whether a file exists that is not an earlier export."""
+    """Say whether a file exists that is not an earlier export."""
     if not path.is_file() or not path.stat().st_size:
         return False
     with suppress(ValueError, TypeError, OSError):

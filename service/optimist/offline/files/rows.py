@@ -85,7 +85,7 @@ class _Layout:
 
 
 def read_rows(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
-    """Each row with the fields that it has, and where it is. `progress` is told the share that has been read.
+    """Yield each row's place in the file, and its fields. `progress` is told the share that has been read.
 
     Features are under `context`, and the names of any columns that are left over under `unused`.
     """
@@ -98,6 +98,7 @@ def read_rows(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
 
 
 def json_lines(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
+    """Yield each line's place in the file, and its object."""
     size = path.stat().st_size
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -153,6 +154,7 @@ def _from_csv(path: Path, progress: Progress) -> Iterator[tuple[str, Row]]:
 
 
 def number_in(row: Row, field: str, where: str) -> float | None:
+    """Return a row's field as a number, or None if it is empty."""
     value = row.get(field)
     if value is not None and not isinstance(value, int | float):
         raise InputError(f"{where}: {field} is {str(value)[:40]!r}, which is not a number.")
@@ -167,6 +169,7 @@ class ArmNames:
         self._folded = {name.strip().casefold(): name for name in known}
 
     def of(self, row: Row, where: str) -> str:
+        """Return the arm that a row names."""
         if row.get("arm") in (None, ""):
             raise InputError(f"{where}: arm is empty.")
         name = str(row["arm"])

@@ -18,14 +18,17 @@ from types import TracebackType
 from typing import Self
 
 from optimist.errors import InputError
-from optimist.offline.files.cells import Column, Value, agree_on_points
+from optimist.offline.files.cells import CsvColumn, Value, agree_on_points
 
 SAMPLE_LINES = 2_000
 _SEPARATORS = ",;\t|"
 
 
 class Table:
-    """The header is the first row with one of `needs`, whatever the letter case."""
+    """A CSV file that is open for reading.
+
+    The header is the first row with one of `needs`, whatever the letter case.
+    """
 
     def __init__(self, path: Path, needs: Sequence[str]) -> None:
         self.path, self._needs = path, needs
@@ -51,10 +54,11 @@ class Table:
 
     @property
     def progress(self) -> float:
+        """The share of the file that has been read."""
         return self._raw.tell() / max(self._size, 1)
 
     def __iter__(self) -> Iterator[list[str]]:
-        """Each row's cells, stripped, one for each column."""
+        """Yield each row's cells, stripped, one for each column."""
         width = len(self._header)
         try:
             for cells in self._reader:
@@ -70,13 +74,14 @@ class Table:
             raise self.error(f"{error}. Is a quote left open?") from None
 
     def read(self, cells: list[str], readers: Mapping[int, Callable[[str], Value]]) -> dict[str, Value]:
-        """Some cells of a row by their columns' names, each read as `readers` has it for its place."""
+        """Return some cells of a row by their columns' names, each read by the reader for its place."""
         try:
             return {self.columns[place].name: read(cells[place]) for place, read in readers.items()}
         except ValueError as error:
             raise self.error(str(error)) from None
 
     def error(self, message: str) -> InputError:
+        """Return an error that names the current line."""
         return InputError(f"{self.path}, line {self.line}: {message}")
 
     def _lines(self) -> Iterator[str]:
@@ -103,13 +108,13 @@ class Table:
             for cells in csv.reader(body, delimiter=separator, skipinitialspace=True):
                 rows.append([cell.strip() for cell in cells])
         self.columns = [
-            Column(self._header[place], [row[place] for row in rows if place < len(row) and row != self._header])
+            CsvColumn(self._header[place], [row[place] for row in rows if place < len(row) and row != self._header])
             for place in self._kept
         ]
         agree_on_points(self.columns, separator)
 
     def _find_header(self, sample: list[str]) -> tuple[int, str, list[str]]:
-        """The first line that names a needed column, under the separator that splits it furthest."""
+        """Return the first line that names a needed column, under the separator that splits it furthest."""
         needed = {column_key(name) for name in self._needs}
         for number, line in enumerate(sample[:100], 1):
             splits = {
@@ -128,7 +133,7 @@ class Table:
         raise InputError(f"{self.path}: no header row has a column named {wanted} beside the others.")
 
     def _fitted(self, row: list[str]) -> list[str]:
-        """Some programs add empty cells at the end of a row, and some leave them out."""
+        """Pad or trim a row. Some programs add empty cells at the end of a row, and some leave them out."""
         width = len(self._header)
         if any(row[width:]):
             raise self.error(
@@ -138,5 +143,5 @@ class Table:
 
 
 def column_key(name: str) -> str:
-    """What is left of a column's name when letter case and the way of parting words are set aside."""
+    """Return what is left of a column's name when letter case and the way of parting words are set aside."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())

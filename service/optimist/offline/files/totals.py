@@ -8,18 +8,19 @@ from optimist.offline.files.table import column_key
 from optimist.schema.reward import RewardSpec
 
 # Each reward in a row, or None for silence, with the number of decisions that had it.
-Outcomes = list[tuple[float | None, int]]
+RewardCounts = list[tuple[float | None, int]]
 
 _LIKE_COUNTS = {"count", "n", "total", "users", "sessions", "visits", "views", "pageviews", "exposures", "sent"}
 
 
-def outcomes_of_totals(fields: Row, where: str, spec: RewardSpec) -> Outcomes:
-    decisions, heard = _whole(fields, "decisions", where), _whole(fields, "rewards", where)
+def outcomes_of_totals(fields: Row, where: str, spec: RewardSpec) -> RewardCounts:
+    """Split a row of totals into its rewarded and its unrewarded decisions."""
+    decisions, rewarded = _whole(fields, "decisions", where), _whole(fields, "rewards", where)
     total = number_in(fields, "reward_sum" if "reward_sum" in fields else "reward", where)
     if not fields.keys() & {"rewards", "reward_sum", "reward"}:
         names = ", ".join(COLUMNS["rewards"])
         raise InputError(f"{where}: beside the decisions there must be a count of rewards, named one of {names}.")
-    if decisions is None or (total is None and (heard is None or (heard and "reward_sum" in fields))):
+    if decisions is None or (total is None and (rewarded is None or (rewarded and "reward_sum" in fields))):
         raise InputError(f"{where}: a count or a sum is empty. Write 0 if there were none.")
     if "reward" in fields and total is not None and total % 1:
         raise InputError(f"{where}: 'reward' could be a mean or a sum. Give the sum as 'reward_sum'.")
@@ -28,22 +29,24 @@ def outcomes_of_totals(fields: Row, where: str, spec: RewardSpec) -> Outcomes:
             f"{where}: with no sum of the rewards, each would count as 1. "
             f"If {others} is the sum, rename it to 'reward_sum', or else remove it."
         )
-    if heard is None:
+    if rewarded is None:
         if spec.missing == "zero" and (not spec.bounded or spec.bounds[0] < 0):
             raise InputError(
                 f"{where}: add 'rewards', the number of decisions that earned something, or rename it to that."
             )
-        heard = min(math.ceil((total or 0) / spec.bounds[1]), decisions) if spec.missing == "zero" else decisions
-    if heard > decisions:
-        raise InputError(f"{where}: {heard:,} rewards do not fit {decisions:,} decisions.")
-    if total and not heard * spec.bounds[0] <= total <= heard * spec.bounds[1]:
-        raise InputError(f"{where}: {heard:,} rewards within the experiment's reward.range cannot add up to {total:g}.")
-    outcomes = [(1.0 if total is None else total / max(heard, 1), heard), (None, decisions - heard)]
+        rewarded = min(math.ceil((total or 0) / spec.bounds[1]), decisions) if spec.missing == "zero" else decisions
+    if rewarded > decisions:
+        raise InputError(f"{where}: {rewarded:,} rewards do not fit {decisions:,} decisions.")
+    if total and not rewarded * spec.bounds[0] <= total <= rewarded * spec.bounds[1]:
+        raise InputError(
+            f"{where}: {rewarded:,} rewards within the experiment's reward.range cannot add up to {total:g}."
+        )
+    outcomes = [(1.0 if total is None else total / max(rewarded, 1), rewarded), (None, decisions - rewarded)]
     return [(reward, count) for reward, count in outcomes if count]
 
 
 def refuse_if_like_totals(fields: Row, where: str) -> None:
-    """For a row with no count of decisions. Totals for each day have several such rows for each arm."""
+    """Refuse a row that has no count of decisions, but a column that is named like one."""
     if counts := other_numbers(fields, among=_LIKE_COUNTS):
         raise InputError(
             f"{where}: {counts} looks like a count. If rows are totals, name their columns 'decisions' and "
@@ -52,7 +55,7 @@ def refuse_if_like_totals(fields: Row, where: str) -> None:
 
 
 def other_numbers(fields: Row, among: set[str] | None = None) -> str:
-    """The names of a row's numeric columns that are no known field."""
+    """Return the names of a row's numeric columns that are no known field."""
     others = fields.get("context")
     named = others.items() if isinstance(others, dict) and "decision_id" not in fields else ()
     numeric = (name for name, value in named if type(value) in (int, float))

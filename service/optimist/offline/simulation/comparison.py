@@ -21,7 +21,7 @@ POINTS = 200
 
 @dataclass(frozen=True)
 class Curves:
-    """Of one policy. Regret is cumulative."""
+    """One policy's cumulative regret over several runs."""
 
     times: Floats  # [points]
     regret: Floats  # [runs, points]
@@ -30,6 +30,7 @@ class Curves:
 
     @property
     def mean(self) -> Floats:
+        """The mean over the runs."""
         mean: Floats = self.regret.mean(axis=0)
         return mean
 
@@ -47,7 +48,10 @@ def compare(
     seeds: range,
     on_run: Callable[[], object] = lambda: None,
 ) -> dict[str, Curves]:
-    """Runs with the same seed meet the same visitors, whatever the policy. They use every core."""
+    """Run each policy with each seed.
+
+    Runs with the same seed meet the same visitors, whatever the policy. They use every core.
+    """
     times = np.unique(np.linspace(1, traffic.decisions, POINTS).round())
     workers = min(os.cpu_count() or 1, len(settings) * len(seeds))
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:

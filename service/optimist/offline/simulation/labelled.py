@@ -10,7 +10,7 @@ from optimist.schema.fields import Features
 
 
 def read_labelled(path: Path, label: str) -> Labelled:
-    """Every column but `label` becomes a named feature."""
+    """Read a CSV of labelled rows. Every column but `label` becomes a named feature."""
     contexts: list[Features] = []
     labels: list[str] = []
     spellings: dict[object, str] = {}

@@ -9,7 +9,7 @@ from optimist.offline.simulation.comparison import Curves
 
 
 def plot_regret(curves: dict[str, Curves], path: Path) -> None:
-    """Bounds lie far above real regret, so they get a second, logarithmic panel."""
+    """Save a picture of regret curves. Bounds lie far above real regret, so they get a second, logarithmic panel."""
     has_bounds = any(each.bound is not None for each in curves.values())
     figure = Figure(figsize=(11 if has_bounds else 6.5, 4.2), layout="constrained")
     panels = figure.subplots(1, 1 + has_bounds, squeeze=False)[0]
@@ -22,6 +22,7 @@ def plot_regret(curves: dict[str, Curves], path: Path) -> None:
 
 
 def draw_regret(axes: Axes, curves: dict[str, Curves], *, bounds: bool = False) -> None:
+    """Draw each policy's mean regret, with its errors or else its bound."""
     for name, each in curves.items():
         first = 1 if bounds else 0  # a logarithmic axis has no place for time 0
         times, mean = each.times[first:], each.mean[first:]

@@ -14,24 +14,32 @@ from optimist.schema.requests import Action, ChooseRequest
 
 @dataclass(slots=True)
 class Visitors:
+    """A run of requests, with what each would earn from each arm."""
+
     requests: Sequence[ChooseRequest]
     means: Floats  # [visitors, arms]
     rewards: Floats  # what each would earn from each arm
 
 
 class Problem(Protocol):
+    """A source of visitors."""
+
     @property
     def definition(self) -> dict[str, Any]:
         """The arms and the reward range of an experiment on it."""
 
     def visitors(self, start: int, count: int, seed: int) -> Visitors:
-        """The same arguments give the same visitors, so that policies are compared on equal terms."""
+        """Return that many visitors.
+
+        The same arguments give the same visitors, so that policies are compared on equal terms.
+        """
 
 
-NOISE = 0.5  # the standard deviation of a reward in a `Linear` problem
+NOISE = 0.5  # the standard deviation of a reward in a `LinearProblem` problem
 
 
 def request_with(context: Features | None = None, actions: list[Action] | None = None) -> ChooseRequest:
+    """Return a request with these features."""
     return PLAIN | {"context": context, "actions": actions}
 
 
@@ -48,6 +56,7 @@ class Rates:
         return {"arms": _names(len(self.rates)), "reward": {"range": [0, None if self.values else 1]}}
 
     def rates_at(self, start: int, count: int) -> Floats:
+        """Return each visitor's conversion rates, as [visitors, arms]."""
         return np.broadcast_to(np.array(self.rates, float), (count, len(self.rates)))
 
     def visitors(self, start: int, count: int, seed: int) -> Visitors:
@@ -59,8 +68,10 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Linear:
-    """Reward is θ·x plus Gaussian noise, with θ of length 1 and x of length √d, so that θ·x has variance 1.
+class LinearProblem:
+    """A problem whose mean reward is linear in the features.
+
+    Reward is θ·x plus Gaussian noise, with θ of length 1 and x of length √d, so that θ·x has variance 1.
 
     Each arm has its own θ for the request's context or, if `shared`, each request brings new actions for one θ.
     """
@@ -74,6 +85,7 @@ class Linear:
         return {"arms": [] if self.shared else _names(self.arms), "reward": {"range": [None, None]}}
 
     def theta(self, seed: int) -> Floats:
+        """Return the true coefficients."""
         return _on_sphere(np.random.default_rng([seed, 0, 1]), 1 if self.shared else self.arms, self.dimensions)
 
     def visitors(self, start: int, count: int, seed: int) -> Visitors:
@@ -95,7 +107,10 @@ class Linear:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Each label is an arm, which pays 1 when it is the row's. Rows come shuffled, so regret counts mistakes."""
+    """A classification task.
+
+    Each label is an arm, which pays 1 when it is the row's. Rows come shuffled, so regret counts mistakes.
+    """
 
     contexts: Sequence[Features]
     labels: Sequence[str]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from optimist.arrays import Floats, Ints
-from optimist.decisions.batch import Pick
+from optimist.decisions.batch import DecisionRow
 from optimist.experiments.config import Config
 from optimist.models.model import Model
 from optimist.offline.local import LocalExperiment
@@ -21,7 +21,7 @@ VISITORS_AT_ONCE = 2_000
 
 @dataclass(frozen=True)
 class Traffic:
-    """Time is counted in decisions: one second passes with each."""
+    """How requests and rewards arrive. Time is counted in decisions: one second passes with each."""
 
     decisions: int
     delay: float = 0.0  # the mean of an exponential delay before a reward arrives
@@ -31,6 +31,8 @@ class Traffic:
 
 @dataclass(slots=True)
 class Run:
+    """The result of one simulation."""
+
     regret: Floats  # the expected reward that each decision gave up
     arms: Ints
     model: Model
@@ -38,7 +40,9 @@ class Run:
 
 @dataclass
 class Simulation:
-    """Only rewards that are not zero get reported, as in a real app.
+    """One run of a policy on a problem.
+
+    Only rewards that are not zero get reported, as in a real app.
 
     Until the next of them arrives the policy learns nothing, so the decisions up to there are made as one batch,
     as the service would. Those that it made beyond that point are thrown away unseen.
@@ -50,12 +54,12 @@ class Simulation:
     seed: int = 0
 
     def run(self, watch: Callable[[int, Model], object] | None = None) -> Run:
-        """`watch` sees the model after each batch, with the number of decisions so far."""
+        """Run it. `watch` sees the model after each batch, with the number of decisions so far."""
         definition = self.problem.definition
         reward = {"window_s": 1e8} | definition["reward"] | self.settings.get("reward", {})
         self._config = parsed(Config, definition | self.settings | {"reward": reward})
         self._experiment = LocalExperiment(self._config, np.random.default_rng([self.seed, 0, 2]))
-        self._pending: list[tuple[int, int, Pick, float, float]] = []  # a heap of rewards, by their arrival
+        self._pending: list[tuple[int, int, DecisionRow, float, float]] = []  # a heap of rewards, by their arrival
         regret, arms = [], []
         for start in range(0, self.traffic.decisions, VISITORS_AT_ONCE):
             visitors = self.problem.visitors(start, min(VISITORS_AT_ONCE, self.traffic.decisions - start), self.seed)
@@ -65,31 +69,31 @@ class Simulation:
 
     def _serve(self, start: int, visitors: Visitors, watch: Callable[[int, Model], object] | None) -> Ints:
         experiment, traffic, pending = self._experiment, self.traffic, self._pending
-        asks = experiment.asks(visitors.requests)
-        delays = np.random.default_rng([self.seed, start, 3]).exponential(traffic.delay, len(asks))
+        requests = experiment.validate(visitors.requests)
+        delays = np.random.default_rng([self.seed, start, 3]).exponential(traffic.delay, len(requests))
         served: list[int] = []
         stride = 1.0
-        while len(served) < len(asks):
+        while len(served) < len(requests):
             first = len(served)
             wanted = min(traffic.look_ahead, max(math.ceil(stride), traffic.batch))
-            end = min(start + first + wanted, start + len(asks), pending[0][0] if pending else traffic.decisions)
-            picks = experiment.decide(start + first + 1, asks[first : end - start])
+            end = min(start + first + wanted, start + len(requests), pending[0][0] if pending else traffic.decisions)
+            decisions = experiment.decide(start + first + 1, requests[first : end - start])
             earned = []
-            for row, pick in enumerate(picks, first):
+            for row, decision in enumerate(decisions, first):
                 if start + row == end:
                     break
-                if (value := visitors.rewards.item(row, pick.arm)) or self._config.reward.missing == "ignore":
+                if (value := visitors.rewards.item(row, decision.arm)) or self._config.reward.missing == "ignore":
                     arrival = math.ceil((start + row + 1 + delays[row]) / traffic.batch) * traffic.batch
                     if delays[row] < self._config.reward.window_s:
-                        earned.append((arrival, start + row, pick, value))
+                        earned.append((arrival, start + row, decision, value))
                         end = min(end, arrival)
-            del picks[end - start - first :]
-            stride = 0.8 * stride + 0.2 * (1.5 * len(picks) + 0.1)  # half as far again as has lately been of use
-            served += [pick.arm for pick in picks]
+            del decisions[end - start - first :]
+            stride = 0.8 * stride + 0.2 * (1.5 * len(decisions) + 0.1)  # half as far again as has lately been of use
+            served += [decision.arm for decision in decisions]
 
-            experiment.record(end, picks)
-            for arrival, number, pick, value in earned:
-                heapq.heappush(pending, (arrival, number, pick, end, value))
+            experiment.record(end, decisions)
+            for arrival, number, decision, value in earned:
+                heapq.heappush(pending, (arrival, number, decision, end, value))
             self._deliver(end)
             if watch:
                 watch(end, experiment.model)

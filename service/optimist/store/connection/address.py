@@ -18,6 +18,8 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class Address:
+    """The hosts in a Redis URL, and the options to connect with."""
+
     hosts: list[Host]
     options: dict[str, Any]  # for each connection, as redis-py takes them
     primary: str | None = None  # its name, if the hosts are Sentinels
@@ -25,6 +27,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> Self:
+        """Read a URL, or raise `StartupError`."""
         try:
             return cls._parse(url)
         except (ValueError, TypeError):

@@ -17,8 +17,8 @@ from optimist.store.connection.address import Host
 logger = logging.getLogger(__name__)
 
 CONNECTIONS = 16
-LINES = 4  # further connections, for writes: Redis gets on with some while the replies on others are handled
-FLIGHT_S = 1.5
+WRITE_CONNECTIONS = 4  # beside those. Redis gets on with some while the replies on others are handled
+PIPELINE_S = 1.5
 REPLICA_WAIT_MS = 1_000
 PROBE_MS = 100
 
@@ -33,7 +33,7 @@ class UnconfirmedError(exceptions.ConnectionError):
 
 
 class Node:
-    """Nothing here sends a command again by itself. `Link.patiently` does, and every command is made for that."""
+    """The connections to one server. It never sends a command again by itself: `Router.with_retries` does."""
 
     def __init__(self, host: Host, options: dict[str, Any]) -> None:
         where = {"host": host[0], "port": host[1]} if host[1] else {"path": host[0]}
@@ -41,17 +41,18 @@ class Node:
         # The default pool fails when it is exhausted, which would make overload look like an outage.
         pool = BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **(options | where | own))
         self.name, self.redis = f"{host[0]}:{host[1]}" if host[1] else "local", Redis.from_pool(pool)
-        self._lines: list[Connection] = [pool.make_connection() for _ in range(LINES)]  # type: ignore[no-untyped-call]
-        self._free = self._lines.copy()
+        self._write_connections: list[Connection] = [pool.make_connection() for _ in range(WRITE_CONNECTIONS)]  # type: ignore[no-untyped-call]
+        self._free = self._write_connections.copy()
         self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
-        self._carriers: dict[Connection, asyncio.Task[None]] = {}
+        self._senders: dict[Connection, asyncio.Task[None]] = {}
         self._replicated_at: float | None = None  # when a replica was last known to keep up. None until probed
 
     async def close(self) -> None:
-        for carrier in self._carriers.values():
-            carrier.cancel()
-        for line in self._lines:
-            await line.disconnect()
+        """Close every connection."""
+        for sender in self._senders.values():
+            sender.cancel()
+        for connection in self._write_connections:
+            await connection.disconnect()
         await self.redis.aclose()
 
     async def probe(self) -> None:
@@ -65,7 +66,7 @@ class Node:
             self._replicated_at = 0.0
 
     async def write(self, command: Command) -> Any:
-        """Returns once a replica has the write too, if there is one.
+        """Send a write, and return its reply once a replica has it too, if there is one.
 
         Writes that come while others are under way share the next round trip, and so the next fsync.
         """
@@ -74,56 +75,59 @@ class Node:
             self._waiting.append((command, future))
             reply = await future
         else:
-            line = self._free.pop()
+            connection = self._free.pop()
             try:
-                (reply,) = await self._exchange(line, [command])
+                (reply,) = await self._exchange(connection, [command])
             finally:
                 if self._waiting:
-                    self._carriers[line] = asyncio.create_task(self._carry(line))
+                    self._senders[connection] = asyncio.create_task(self._send_waiting(connection))
                 else:
-                    self._free.append(line)
+                    self._free.append(connection)
         if isinstance(reply, Exception):
             raise reply
         return reply
 
     async def _lists_replica(self) -> bool:
-        """One that is slow at the first probe must not pass for none. An ACL may forbid asking."""
+        """Say whether it lists a replica, since one that is slow at the first probe must not pass for none."""
         with suppress(exceptions.ResponseError):
             facts = await self.redis.info("replication")
             return any(isinstance(fact, dict) and fact.get("state") == "online" for fact in facts.values())
         return False
 
-    async def _carry(self, line: Connection) -> None:
+    async def _send_waiting(self, connection: Connection) -> None:
         while self._waiting:
-            flight = [(command, future) for command, future in self._waiting if not future.done()]
+            pipeline = [(command, future) for command, future in self._waiting if not future.done()]
             self._waiting = []
             try:
-                async with asyncio.timeout(FLIGHT_S):
-                    replies = await self._exchange(line, [command for command, _ in flight])
+                async with asyncio.timeout(PIPELINE_S):
+                    replies = await self._exchange(connection, [command for command, _ in pipeline])
             except Exception as error:
-                replies = [error] * len(flight)
-            for (_, future), reply in zip(flight, replies, strict=True):
+                replies = [error] * len(pipeline)
+            for (_, future), reply in zip(pipeline, replies, strict=True):
                 if not future.done():
                     future.set_result(reply)
             await asyncio.sleep(0)  # so that those just answered can join the next round trip
-        self._free.append(line)
+        self._free.append(connection)
 
-    async def _exchange(self, line: Connection, commands: list[Command]) -> list[Any]:
-        """A reply or an error for each. Whatever interrupts it closes the connection, so no reply can go astray."""
+    async def _exchange(self, connection: Connection, commands: list[Command]) -> list[Any]:
+        """Return a reply or an error for each.
+
+        Whatever interrupts it closes the connection, so no reply can go astray.
+        """
         if self._replicated_at is None:
             await self.probe()
         waits: list[Command] = [("WAIT", 1, REPLICA_WAIT_MS)] if self._replicated_at else []
         replies: list[Any] = []
         try:
             packed = b"".join(map(hiredis.pack_command, commands + waits))  # type: ignore[arg-type]
-            await line.send_packed_command(packed, check_health=False)
+            await connection.send_packed_command(packed, check_health=False)
             for _ in commands + waits:
                 try:
-                    replies.append(await line.read_response())
+                    replies.append(await connection.read_response())
                 except exceptions.ResponseError as error:
                     replies.append(error)
         except BaseException:
-            await line.disconnect(nowait=True)
+            await connection.disconnect(nowait=True)
             raise
         if waits and (not isinstance(replicas := replies.pop(), int) or not replicas):
             raise UnconfirmedError

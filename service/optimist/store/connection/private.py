@@ -46,11 +46,11 @@ def private_redis(folder: Path, runtime: Path) -> Iterator[str]:
     except OSError as error:
         raise StartupError(f"The data folder {folder} cannot be used: {error.strerror}.") from None
     with owner, holder:
-        if not _lock(owner, patience=2):
+        if not _lock(owner, timeout_s=2):
             raise StartupError(f"Another Optimist is using {folder}. Stop it, or choose another --data-dir.")
-        if not _lock(holder, patience=0):
+        if not _lock(holder, timeout_s=0):
             server.stop_orphan()
-            if not _lock(holder, patience=30):
+            if not _lock(holder, timeout_s=30):
                 raise StartupError(f"A Redis from an earlier run is still using {folder}. Stop it first.")
         try:
             server.start(holder)
@@ -62,13 +62,14 @@ def private_redis(folder: Path, runtime: Path) -> Iterator[str]:
 
 
 def running_url(folder: Path) -> str | None:
-    """The URL of the Redis that is running on `folder`, if one is."""
+    """Return the URL of the Redis that is running on `folder`, if one is."""
     path = (folder / _LINK).resolve()
     with socket.socket(socket.AF_UNIX) as probe:
         return _url(path) if path.is_socket() and probe.connect_ex(str(path)) == 0 else None
 
 
 def holds_data(folder: Path) -> bool:
+    """Say whether a private Redis has stored anything in a folder."""
     return (folder / "appendonlydir").is_dir()
 
 
@@ -159,8 +160,8 @@ def _find_program() -> str:
     raise StartupError(f"Neither redis-server nor valkey-server is on PATH. Pass --redis-url, or run: {command}")
 
 
-def _lock(file: IO[str], patience: float) -> bool:
-    give_up = time.monotonic() + patience
+def _lock(file: IO[str], timeout_s: float) -> bool:
+    give_up = time.monotonic() + timeout_s
     while True:
         with suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-PATIENCE_S = 3.0
+TIMEOUT_S = 3.0
 ASK_S = 0.5  # for each host, when finding the primaries
 
 # The key may be elsewhere now, or soon will be.
@@ -35,8 +35,11 @@ _MOVED = (
 )
 
 
-class Link:
-    """redis-py's own Cluster and Sentinel clients cannot follow a script with `WAIT` on the same connection."""
+class Router:
+    """Sends each command to the primary that holds its key.
+
+    redis-py's own Cluster and Sentinel clients cannot follow a script with `WAIT` on the same connection.
+    """
 
     def __init__(self, url: str) -> None:
         self._address = Address.parse(url)
@@ -69,20 +72,21 @@ class Link:
                 await asyncio.wait_for(node.probe(), ASK_S)
 
     async def watch(self) -> None:
+        """Probe once a second, for ever."""
         while True:
             await asyncio.sleep(1)
             await self.probe()
 
-    async def patiently(
-        self, key: bytes, call: Callable[[Node], Awaitable[Result]], patience: float = PATIENCE_S
+    async def with_retries(
+        self, key: bytes, call: Callable[[Node], Awaitable[Result]], timeout_s: float = TIMEOUT_S
     ) -> Result:
-        """Make an idempotent call, again if need be, or raise `UnavailableError` after `patience` seconds."""
-        give_up = time.monotonic() + patience
+        """Make an idempotent call, again if need be, or raise `UnavailableError` after `timeout_s`."""
+        give_up = time.monotonic() + timeout_s
         pause = 0.0
         while True:
             try:
                 # A reply can vanish without the connection closing, so one attempt gets only half of the time.
-                async with asyncio.timeout(min(patience / 2, give_up - time.monotonic())):
+                async with asyncio.timeout(min(timeout_s / 2, give_up - time.monotonic())):
                     if pause or not self._owners:
                         await self._find()
                     return await call(self.owner(key))
@@ -106,23 +110,24 @@ class Link:
 
     async def command(self, key: bytes, call: Callable[[Redis], Any]) -> Any:
         """Send an idempotent command to the primary that holds a key."""
-        return await self.patiently(key, lambda node: call(node.redis))
+        return await self.with_retries(key, lambda node: call(node.redis))
 
-    async def on_each(self, call: Callable[[Redis], Any], patience: float = PATIENCE_S) -> dict[str, Any]:
-        """The same, to every primary. The replies are by their names."""
+    async def on_each(self, call: Callable[[Redis], Any], timeout_s: float = TIMEOUT_S) -> dict[str, Any]:
+        """Send an idempotent command to every primary, and return the replies by their names."""
 
         async def ask_all(_: Node) -> dict[str, Any]:
             return {node.name: await call(node.redis) for node in self.primaries}
 
-        return await self.patiently(b"", ask_all, patience)
+        return await self.with_retries(b"", ask_all, timeout_s)
 
     def owner(self, key: bytes) -> Node:
+        """Return the primary that holds a key, as last found."""
         if len(self._owners) == 1:
             return self._owners[0]
         return self._owners[bisect_right(self._first_slots, key_slot(key)) - 1]
 
     async def _find(self) -> None:
-        """Callers at the same time share one search."""
+        """Find the primaries. Callers at the same time share one search."""
         if not self._finding or self._finding.done():
             self._finding = asyncio.create_task(self._search())
             self._finding.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -134,14 +139,14 @@ class Link:
         for host in hosts:
             try:
                 async with asyncio.timeout(ASK_S):
-                    owners = await (self._ask_sentinel(host) if address.primary else self._ask_server(host))
+                    column_features = await (self._ask_sentinel(host) if address.primary else self._ask_server(host))
             except exceptions.AuthenticationError:
                 raise
             except (exceptions.RedisError, TimeoutError):
                 continue
-            if owners:
-                self._first_slots = sorted(owners)
-                self._owners = [self._node(owners[slot], address.options) for slot in self._first_slots]
+            if column_features:
+                self._first_slots = sorted(column_features)
+                self._owners = [self._node(column_features[slot], address.options) for slot in self._first_slots]
                 return
         if not self._owners:
             raise exceptions.ConnectionError
@@ -152,7 +157,7 @@ class Link:
         return {0: (found[0].decode(), int(found[1]))} if found else {}
 
     async def _ask_server(self, host: Host) -> dict[int, Host]:
-        """The primary of each range of slots. A server that is not part of a Cluster has them all."""
+        """Return the primary of each range of slots. A server that is not part of a Cluster has them all."""
         server: Any = self._node(host, self._address.options).redis
         if self._owners and not self.is_cluster:
             return {0: host}

@@ -8,9 +8,9 @@ local secret = redis.call('HGET', META, 'secret')
 if not secret then return false end
 
 local parts, is_last = {}, true
-for i, pair in ipairs({ { LOG }, { MARKS_DUE, MARKS }, { UNITS_DUE, UNITS } }) do
+for i, pair in ipairs({ { LOG }, { REWARD_STATES_DUE, REWARD_STATES }, { UNITS_DUE, UNITS } }) do
   local stream, hash = unpack(pair)
-  local cursor, entries, fields, bytes = ARGV[i], {}, {}, 0
+  local cursor, entries, fields, bytes = args.cursors[i], {}, {}, 0
   while true do
     local found = redis.call('XRANGE', stream, '(' .. cursor, '+', 'COUNT', 16)
     if #found == 0 then break end

@@ -1,97 +1,96 @@
 #!lua
--- uses: log ledger reward
--- Records a batch of decisions and rewards as one frame, for each of several experiments, and returns the frames
--- that its writer lacks. A reply without a receipt means that the batch was refused, and nothing was written.
-local HEADER, EMPTY = 9, {}
+-- uses: log expiring_hash reward
+-- Logs a batch of decisions and rewards as one frame, for each of several experiments, and returns the frames that
+-- its writer lacks. `messages.py` describes the fields. A reply without a receipt means that nothing was written.
+local EMPTY = {}
 
--- A claim is a decision under a unit or request id. It stands only if that key still holds what was expected.
--- Adds to the parts of a frame, and returns the outcomes and the frame's new size.
-local function stake(claims, at, parts, size)
-  local outcomes = {}
+-- Adds the records of each claim to the parts of a frame, unless its key holds something unexpected.
+-- Returns the offset of each claim's records or else what its key holds, and the frame's new size.
+local function apply_claims(claims, at, parts, size)
+  local results = {}
   for i, claim in ipairs(claims) do
-    local key, by_unit, expected, records, note = unpack(claim)
-    local book = by_unit and units or marks
-    local memo = book:get(key)
-    if memo and memo ~= expected then
-      outcomes[i] = memo
+    local hash, records = claim.by_unit and units or reward_states, claim.records
+    local stored = hash:get(claim.key)
+    if stored and stored ~= claim.expected then
+      results[i] = stored
     else
-      book:set(key, struct.pack(POSITION, at, size, (struct.unpack('<I2', records))) .. note)
-      outcomes[i], parts[#parts + 1], size = size, records, size + #records
+      hash:set(claim.key, struct.pack(POSITION, at, size, (struct.unpack('<I2', records))) .. claim.assignment)
+      results[i], parts[#parts + 1], size = size, records, size + #records
     end
   end
-  return outcomes, size
+  return results, size
 end
 
--- Adds to the parts of a frame. Returns the verdicts, how many were applied, and what the meta hash is to count.
-local function judge(rewards, meta, rules, at, parts)
-  rules = { combine = rules[1], low = rules[2], high = rules[3] }
-  local verdicts, records, counts = {}, {}, {}
-  for i, reward in ipairs(rewards) do
-    local verdict, entry, record = settle(meta, rules, at, unpack(reward))
-    verdicts[i] = verdict
+-- Adds the rewards and exposures that count to the parts of a frame.
+-- Returns the status of each, how many were added, and what the meta hash is to count.
+local function apply_all_feedback(batch, meta, at, parts)
+  local statuses, records, counts = {}, {}, {}
+  for i, feedback in ipairs(batch.feedback) do
+    local status, entry, record = apply_feedback(meta, batch.rules, at, feedback)
+    statuses[i] = status
     if entry then parts[#parts + 1], records[#records + 1] = entry, record end
-    if reward[3] and COUNTED[verdict] then counts[verdict] = (counts[verdict] or 0) + 1 end
+    if feedback.value and COUNTED[status] then counts[status] = (counts[status] or 0) + 1 end
   end
   for _, record in ipairs(records) do parts[#parts + 1] = record end
-  return verdicts, #records, counts
+  return statuses, #records, counts
 end
 
--- Returns {head, frames, receipt}, and the batch's own frame if that is the next which its writer lacks.
-local function commit(decisions, writer, sequence, deadline, revision, position, must_be_current, rules, claims, rewards)
+-- Returns the reply, and the batch's own frame if that is the next which its writer lacks.
+local function commit(batch, records)
   local meta = read_meta('head', 'floor', 'revision', 'window', 'closed', 'logged_bytes')
   if not meta then return false end
-  local frames = lacking(meta, position)
-  local reply = { meta.head, frames, false }
+  local frames = lacking(meta, batch.position)
+  local reply = { head = meta.head, frames = frames }
 
-  -- A batch that is sent again, because its reply was lost, gets its first answer.
-  local last = redis.call('HGET', RECEIPTS, writer)
+  -- A batch that is sent again, because its reply was lost, gets its first receipt.
+  local last = redis.call('HGET', RECEIPTS, batch.writer)
   if last then
     local _, last_sequence, start = struct.unpack('<I8I8', last)
-    if sequence == last_sequence then
-      redis.call('HSET', RECEIPTS, writer, last) -- `WAIT` covers only writes that its own connection made
-      reply[3] = cmsgpack.unpack(last:sub(start))
+    if batch.sequence == last_sequence then
+      redis.call('HSET', RECEIPTS, batch.writer, last) -- `WAIT` covers only writes that its own connection made
+      reply.receipt = cmsgpack.unpack(last:sub(start))
     end
-    if sequence <= last_sequence then return reply end
+    if batch.sequence <= last_sequence then return reply end
   end
   -- Past its deadline, as when a frozen Redis resumes, its callers have been told that it failed.
-  if now > deadline or revision ~= meta.revision or not frames or (must_be_current and position ~= meta.head) then
-    return reply
-  end
+  local is_stale = batch.revision ~= meta.revision or (batch.must_be_current and batch.position ~= meta.head)
+  if now > batch.deadline or is_stale or not frames then return reply end
 
-  local at, parts, size = next_time(meta), { '', decisions }, HEADER + #decisions
-  local outcomes, verdicts, applied, counts = EMPTY, EMPTY, 0, EMPTY
-  local is_keyed = #claims > 0 or #rewards > 0
-  if is_keyed then
-    open_ledgers()
-    for _, due in ipairs({ MARKS_DUE, UNITS_DUE }) do redis.call('XLEN', due) end -- if damaged, fail before writing
-    outcomes, size = stake(claims, at, parts, size)
-    verdicts, applied, counts = judge(rewards, meta, rules, at, parts)
+  local at, parts, size = next_time(meta), { '', records }, HEADER_SIZE + #records
+  local claims, statuses, applied, counts = EMPTY, EMPTY, 0, EMPTY
+  local uses_hashes = #batch.claims > 0 or #batch.feedback > 0
+  if uses_hashes then
+    open_hashes()
+    for _, due in ipairs({ REWARD_STATES_DUE, UNITS_DUE }) do redis.call('XLEN', due) end -- fails early if damaged
+    claims, size = apply_claims(batch.claims, at, parts, size)
+    statuses, applied, counts = apply_all_feedback(batch, meta, at, parts)
   end
-  reply[3] = { at, meta.closed, outcomes, verdicts }
+  reply.receipt = { at = at, closed = meta.closed, claims = claims, statuses = statuses }
 
   local frame
-  if size > HEADER or applied > 0 then
-    parts[1] = struct.pack('<c1I4I4', 'E', size, applied)
-    frame, reply[1] = table.concat(parts), at
-    append(meta, at, frame, size > HEADER and struct.unpack('<I2', frame, HEADER + 1))
-    if is_keyed then
-      marks:flush(at)
+  if size > HEADER_SIZE or applied > 0 then
+    parts[1] = struct.pack(HEADER, EVENTS, size, applied)
+    frame, reply.head = table.concat(parts), at
+    append(meta, at, frame, size > HEADER_SIZE and struct.unpack('<I2', frame, HEADER_SIZE + 1))
+    if uses_hashes then
+      reward_states:flush(at)
       units:flush(at)
     end
   end
-  for verdict, count in pairs(counts) do redis.call('HINCRBY', META, verdict, count) end
+  for status, count in pairs(counts) do redis.call('HINCRBY', META, status, count) end
   if frame or next(counts) then
-    redis.call('HSET', RECEIPTS, writer, struct.pack('<I8I8', now, sequence) .. cmsgpack.pack(reply[3]))
+    local receipt = struct.pack('<I8I8', now, batch.sequence) .. cmsgpack.pack(reply.receipt)
+    redis.call('HSET', RECEIPTS, batch.writer, receipt)
   end
-  return reply, (#frames > 0 and frames[#frames][1] or position) == meta.head and frame
+  return reply, (#frames > 0 and frames[#frames][1] or batch.position) == meta.head and frame
 end
 
 local replies, results = {}, { '' }
-for i, terms in ipairs(cmsgpack.unpack(ARGV[1])) do
+for i, batch in ipairs(args.commits) do
   use_keys(i)
   forget_pages()
-  local reply, frame = commit(ARGV[1 + i], unpack(terms))
+  local reply, frame = commit(batch, ARGV[1 + i])
   replies[i], results[1 + i] = reply, frame or ''
 end
-results[1] = cmsgpack.pack({ now, replies })
+results[1] = cmsgpack.pack({ now = now, replies = replies })
 return results

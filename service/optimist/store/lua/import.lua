@@ -1,16 +1,14 @@
 #!lua
 -- uses: log
 -- Logs one part of an import. The number of parts that each import has logged is kept for good.
-local revision, source, part, frame = unpack(ARGV)
-
 local meta = read_meta('head', 'revision', 'logged_bytes')
 if not meta then return false end
-local field = 'import:' .. source
+local field = 'import:' .. args.source
 local done = tonumber(redis.call('HGET', META, field)) or 0
-if tonumber(part) < done then return 'duplicate' end
-if tonumber(part) > done then return 'out_of_order' end
-if meta.revision ~= tonumber(revision) then return 'stale' end
+if args.part < done then return 'duplicate' end
+if args.part > done then return 'out_of_order' end
+if meta.revision ~= args.revision then return 'stale' end
 
-append(meta, next_time(meta), frame)
+append(meta, next_time(meta), ARGV[2])
 redis.call('HINCRBY', META, field, 1)
 return 'applied'

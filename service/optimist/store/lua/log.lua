@@ -16,6 +16,7 @@ end
 
 -- Pages just fill an allocation, so little is lost to rounding, and grow with the records, which share their cost.
 local function append(meta, at, frame, record_size)
+  take_over(meta)
   local id, offset = int(at), 0
   local most = math.min(PAGE_RECORDS * (record_size or 0), LARGEST_PAGE)
   while offset < #frame do

@@ -1,12 +1,9 @@
 -- Shared by every script. Times are microseconds on Redis's clock, which a Lua number holds exactly.
-local META, LOG, SNAPSHOT, MARKS, MARKS_DUE, UNITS, UNITS_DUE, RECEIPTS = unpack(KEYS, 1, 8)
+-- `scripts.py` puts the constants, the names of the keys and `use_keys` before this.
+local args = cmsgpack.unpack(ARGV[1])
+use_keys(1)
 
--- Turns to the keys of the script's nth experiment.
-local function use_keys(n)
-  META, LOG, SNAPSHOT, MARKS, MARKS_DUE, UNITS, UNITS_DUE, RECEIPTS = unpack(KEYS, 8 * n - 7, 8 * n)
-end
-
--- The verdicts on rewards that the meta hash counts.
+-- The statuses of rewards that the meta hash counts.
 local COUNTED = { applied = true, duplicate = true, ignored = true, late = true }
 
 -- How long the saving of a snapshot is left to the worker that was given it.
@@ -25,8 +22,21 @@ local function read_meta(...)
   if not values[1] then return nil end
   local format = tonumber(redis.pcall('HGET', SNAPSHOT, 'format'))
   if format and format > FORMAT then error({ err = 'NEWER ' .. int(format) }) end
+  meta.format = format
   for i = 1, #names do meta[names[i]] = values[i] + 0 end -- fails if the hash is damaged
   return meta
+end
+
+-- Makes earlier releases leave the experiment alone, since they cannot read what this one is about to write.
+local function take_over(meta)
+  if meta.format and meta.format < FORMAT then
+    redis.call('HSETNX', SNAPSHOT, 'written_in', meta.format)
+    redis.call('HSET', SNAPSHOT, 'format', FORMAT)
+  end
+end
+
+local function set_lifetimes(lifetimes)
+  for name, microseconds in pairs(lifetimes) do redis.call('HSET', META, name, int(microseconds)) end
 end
 
 -- Calls a variadic command in slices, since `unpack` fails near 8,000 values.

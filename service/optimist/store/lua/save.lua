@@ -3,19 +3,19 @@
 -- Adds fields to the draft of a snapshot, and stores that once it is whole, if it is newer than the last and of
 -- this very log. Returns whether it wants more. It may run when Redis is full, because the log cannot be
 -- trimmed without it.
-local DRAFT, DRAFT_LIFE_MS = KEYS[9], 60000
-local position, author, is_first, fields, bytes = unpack(ARGV, 1, 5)
+local DRAFT, DRAFT_LIFE_MS = KEYS[#KEYS], 60000
 
 local meta = read_meta('head', 'floor', 'saved', 'logged_bytes')
-if not meta or tonumber(position) <= meta.saved or not continues(meta, tonumber(position)) then return 0 end
+if not meta or args.position <= meta.saved or not continues(meta, args.position) then return 0 end
 
-if is_first == '1' then
+take_over(meta)
+if args.is_first then
   redis.call('UNLINK', DRAFT)
-elseif redis.call('HGET', DRAFT, 'author') ~= author then
+elseif redis.call('HGET', DRAFT, 'author') ~= args.author then
   return 0
 end
-redis.call('HSET', DRAFT, 'author', author, unpack(ARGV, 6))
-if redis.call('HLEN', DRAFT) <= tonumber(fields) then
+redis.call('HSET', DRAFT, 'author', args.author, unpack(ARGV, 2))
+if redis.call('HLEN', DRAFT) <= args.fields then
   redis.call('PEXPIRE', DRAFT, DRAFT_LIFE_MS)
   redis.call('HSET', META, 'lease', int(now + LEASE))
   return 1
@@ -25,6 +25,6 @@ redis.call('HDEL', DRAFT, 'author')
 redis.call('PERSIST', DRAFT)
 redis.call('UNLINK', SNAPSHOT)
 redis.call('RENAME', DRAFT, SNAPSHOT)
-redis.call('HSET', META, 'saved', position, 'saved_at', int(now), 'saved_logged_bytes', int(meta.logged_bytes),
-  'snapshot_bytes', bytes, 'lease', 0)
+redis.call('HSET', META, 'saved', int(args.position), 'saved_at', int(now),
+  'saved_logged_bytes', int(meta.logged_bytes), 'snapshot_bytes', int(args.bytes), 'lease', 0)
 return 0

@@ -4,4 +4,4 @@
 local meta = read_meta('floor', 'closed', 'retention')
 if not meta then return false end
 local expired = math.max(meta.floor, meta.closed, now - meta.retention)
-return cmsgpack.pack({ now, expired, frames_after(math.max(tonumber(ARGV[1]), expired), 16) })
+return cmsgpack.pack({ now = now, expired = expired, frames = frames_after(math.max(args.after, expired), 16) })

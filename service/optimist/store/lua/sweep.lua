@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- uses: ledger
+-- uses: expiring_hash
 -- Frees what has expired. Returns whether the caller should save a snapshot, and the milliseconds until
 -- the next sweep is worth making.
 local SECOND = 1e6
@@ -9,11 +9,11 @@ local meta = read_meta('head', 'floor', 'closed', 'retention', 'stickiness',
   'logged_bytes', 'saved', 'saved_at', 'saved_logged_bytes', 'snapshot_bytes', 'lease')
 if not meta then return false end
 
--- Once a mark may be gone its decision stays closed, even if the window or the retention is lengthened afterwards.
+-- Once a reward state may be gone its decision stays closed, even if the window or the retention is lengthened afterwards.
 local expired = math.max(now - meta.retention, 0)
 if meta.closed < math.min(expired, meta.head) then redis.call('HSET', META, 'closed', int(expired)) end
-open_ledgers()
-local more = marks:expire(expired)
+open_hashes()
+local more = reward_states:expire(expired)
 more = units:expire(math.max(now - meta.stickiness, 0)) or more
 
 -- A frame goes once it is past retention and the snapshot covers it.
@@ -33,10 +33,10 @@ end
 
 -- A snapshot is due once the log has outgrown it, or after a wait that grows with its size: a second per 10 kB.
 local outgrown = meta.logged_bytes - meta.saved_logged_bytes > meta.snapshot_bytes
-local patience = (outgrown or meta.head <= expired) and SECOND or math.max(SECOND, meta.snapshot_bytes * 100)
-local due = meta.head > meta.saved and now > meta.lease and now >= meta.saved_at + patience
+local interval = (outgrown or meta.head <= expired) and SECOND or math.max(SECOND, meta.snapshot_bytes * 100)
+local due = meta.head > meta.saved and now > meta.lease and now >= meta.saved_at + interval
 if due then redis.call('HSET', META, 'lease', int(now + LEASE)) end
 
 local wait = math.min(meta.retention, 10 * SECOND)
-if meta.head > meta.saved then wait = math.min(wait, meta.saved_at + patience - now) end
+if meta.head > meta.saved then wait = math.min(wait, meta.saved_at + interval - now) end
 return { due and 1 or 0, more and 0 or math.floor(math.max(wait, SECOND / 2) / 1000) }

@@ -1,21 +1,21 @@
 -- A hash whose fields expire, which Redis 7.0 cannot do by itself. Every field is 16 bytes, every value starts
 -- with a time, and a companion stream lists the fields in the order of their writing.
-local Ledger = {}
-Ledger.__index = Ledger
+local ExpiringHash = {}
+ExpiringHash.__index = ExpiringHash
 
-local function ledger(hash, due)
-  return setmetatable({ hash = hash, due = due, staged = {}, fields = {} }, Ledger)
+local function expiring_hash(hash, due)
+  return setmetatable({ hash = hash, due = due, staged = {}, fields = {} }, ExpiringHash)
 end
 
-function Ledger:get(field) return self.staged[field] or redis.call('HGET', self.hash, field) end
+function ExpiringHash:get(field) return self.staged[field] or redis.call('HGET', self.hash, field) end
 
 -- Only stages the write: a script that fails midway keeps what it wrote, so all checks come first.
-function Ledger:set(field, value)
+function ExpiringHash:set(field, value)
   if not self.staged[field] then self.fields[#self.fields + 1] = field end
   self.staged[field] = value
 end
 
-function Ledger:flush(at)
+function ExpiringHash:flush(at)
   if #self.fields == 0 then return end
   local pairs = {}
   for i, field in ipairs(self.fields) do pairs[2 * i - 1], pairs[2 * i] = field, self.staged[field] end
@@ -24,7 +24,7 @@ function Ledger:flush(at)
 end
 
 -- Deletes a few thousand fields whose time is `cutoff` or earlier. Returns whether more may be due.
-function Ledger:expire(cutoff)
+function ExpiringHash:expire(cutoff)
   local budget = 5000
   while budget > 0 do
     local entry = redis.call('XRANGE', self.due, '-', int(cutoff), 'COUNT', 1)[1]
@@ -39,6 +39,6 @@ function Ledger:expire(cutoff)
   return true
 end
 
-local marks, units
+local reward_states, units
 
-local function open_ledgers() marks, units = ledger(MARKS, MARKS_DUE), ledger(UNITS, UNITS_DUE) end
+local function open_hashes() reward_states, units = expiring_hash(REWARD_STATES, REWARD_STATES_DUE), expiring_hash(UNITS, UNITS_DUE) end

@@ -1,0 +1,135 @@
+"""The interface between an experiment and whatever learns for it."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from optimist.arrays import Floats, Ints
+from optimist.experiments.definition import Definition
+from optimist.models.actions import ActionSet, DecisionRequest
+from optimist.policies.base import Round, Selection
+from optimist.schema.fields import Features
+from optimist.schema.requests import Action
+from optimist.schema.statistics import LinearStatistics
+from optimist.stats.events import Rewards
+from optimist.stats.evidence import Evidence
+from optimist.stored import Stored
+
+# Within a round, like requests may all get the same arm, so long rounds would herd them.
+SHORT_ROUND = 64
+
+
+class Logged(NamedTuple):
+    """Decisions as the log shows them to users."""
+
+    arms: list[str]
+    contexts: list[Features | None]
+
+
+class Learner(Stored, ABC):
+    """Turns decisions and rewards into estimates, and has the policy select arms from them.
+
+    It also decides what the log keeps of a decision's features: its payload, which no other code looks into.
+    """
+
+    STORED = {"arms": "evidence"}
+
+    def __init__(self, definition: Definition, *, corrects_drift: bool) -> None:
+        self.evidence = Evidence(definition.config.reward, corrects_drift=corrects_drift)
+
+    # Learning from the log
+
+    def define(self, at: float, definition: Definition) -> None:
+        """Take on a definition. It is called before anything else, and again after every edit."""
+        config = definition.config
+        self.arms, self.learning = ActionSet.of_arms(definition), config.policy.learning
+        self._definition, self.evidence.reward = definition, config.reward
+        self.evidence.forgetting.set_half_life(at, config.half_life_s)
+        self.advance(at)
+        self.evidence.grow(len(self.names))
+
+    @property
+    def names(self) -> list[str]:
+        """The arm or action in each slot of the statistics."""
+        return self.arms.ids
+
+    def slots_of(self, logged_slots: Ints, payloads: list[bytes]) -> Ints:
+        """Return the slot that each logged decision counts in. This may add to `names`."""
+        return logged_slots
+
+    def advance(self, at: float) -> None:
+        """Let the evidence fade up to that time."""
+        self.evidence.advance(at)
+
+    def open_cohort(self, at: float) -> None:
+        """Start the cohort that the next decisions join."""
+        self.evidence.open_cohort(at)
+
+    def add_decisions(self, slots: Ints, payloads: list[bytes], imported: Floats | None) -> None:
+        """Add decisions to the newest cohort. `imported` gives the counts of imported rows."""
+        self.evidence.add_decisions(slots, imported)
+
+    def add_rewards(self, at: float, rewards: Rewards, imported: Floats | None) -> None:
+        """Add rewards. `imported` gives the counts of imported rows."""
+        self.evidence.add_rewards(at, rewards, imported)
+
+    # Deciding
+
+    @abstractmethod
+    def request(self, context: Features | None, actions: list[Action] | None) -> DecisionRequest:
+        """Check and pack a request's features, or raise `InvalidRequestError`."""
+
+    def round_size(self, requests: list[DecisionRequest]) -> int:
+        """Return how many of these requests should be scored at once, at most."""
+        return SHORT_ROUND
+
+    @abstractmethod
+    def select(self, requests: list[DecisionRequest], round_: Round, rng: np.random.Generator) -> Selection:
+        """Score the requests of a round, and have the policy select their arms. This changes nothing."""
+
+    def payloads(self, requests: list[DecisionRequest], arms: list[int]) -> list[bytes]:
+        """Return what the log is to keep of each request's features, given its arm."""
+        return [request.context for request in requests]
+
+    def fork(self, now: float) -> Self:
+        """Return a copy that can `assume` decisions without touching this one."""
+        fork = copy.copy(self)
+        fork.evidence = self.evidence.fork()
+        return fork
+
+    def assume(self, selection: Selection) -> None:
+        """Count a selection toward exploration, as decisions whose rewards are pending. Call it only on a fork."""
+        np.add.at(self.evidence.decisions, selection.arms, 1.0)
+
+    # Reading
+
+    @abstractmethod
+    def means(self, requests: list[DecisionRequest], now: float) -> Floats:
+        """Estimate the mean reward of every arm, as [requests, arms]."""
+
+    @abstractmethod
+    def describe(self, logged_slots: list[int], payloads: list[bytes]) -> Logged:
+        """Return the arm and the context of logged decisions."""
+
+    @abstractmethod
+    def regret_bound(self) -> float | None:
+        """Return the policy's proven bound on the regret so far, if it has one."""
+
+    def bonuses(self, now: float) -> Floats | None:
+        """Return each arm's exploration bonus, unless it depends on the request."""
+        return None
+
+    def drivers(self, request: DecisionRequest, arm: int, now: float) -> dict[str, float] | None:
+        """Return what each feature adds to that arm's mean, beyond what it adds to the average eligible arm's."""
+        return None
+
+    @property
+    def dimensions(self) -> int:
+        """How many coefficients each of its regressions has."""
+        return 0
+
+    def statistics(self) -> LinearStatistics:
+        """Return its regressions, as `GET /experiments/{name}/model` shows them."""
+        return LinearStatistics(arms={})
