@@ -9,7 +9,7 @@ CLICK_RATES = {"Ten tips": 0.05, "How we did it": 0.25, "Read this": 0.08}  # un
 
 shown = Counter()
 with Client() as optimist:
-    for _ in range(1000):
+    for _ in range(3000):
         decision = optimist.choose("headline", default="Ten tips")
         shown[decision.arm] += 1
         if random.random() < CLICK_RATES[decision.arm]:

@@ -13,7 +13,7 @@ with Client() as optimist:
     def price_for(user: str) -> int:
         return optimist.choose("pricing", unit=user, default="low", default_value={"price": 9}).value["price"]
 
-    for _ in range(1000):
+    for _ in range(3000):
         user = f"user-{random.getrandbits(64)}"
         price = price_for(user)
         quoted[price] += 1

@@ -10,6 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the service, and bef
 
 from tests.harness import topologies
 from tests.harness.caller import Caller
+from tests.harness.clocked import ClockedExperiment
 from tests.harness.servers import RedisServer, Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -76,3 +77,10 @@ def own_redis(tmp_path):
     """A Redis that the test is free to break."""
     with RedisServer(tmp_path / "redis") as server:
         yield server
+
+
+@pytest.fixture
+def clocked(request, redis):
+    """An experiment that does not exist yet, on a clock that the test moves."""
+    with ClockedExperiment(redis.url, f"clocked-{zlib.crc32(request.node.name.encode())}") as experiment:
+        yield experiment

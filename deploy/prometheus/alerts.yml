@@ -52,7 +52,7 @@ groups:
         annotations: { summary: "The stored data of {{ $labels.experiment }} cannot be read." }
 
       - alert: OptimistRewardsUnhealthy
-        expr: max by (experiment, finding) (optimist_health_finding) == 1
+        expr: max by (experiment, finding) (optimist_health_finding{finding!="units_switched"}) == 1
         for: 30m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.experiment }}: {{ $labels.finding }}. Its report has the details." }

@@ -11,6 +11,7 @@ from loadtests.learning.worlds import Drifting
 from optimist.offline.simulation.problems import Problem, Rates
 from optimist.offline.simulation.simulator import Simulation, Traffic
 from optimist.reports.report import Report, report_on
+from optimist.stats.events import RewardOutcomes
 
 DECISIONS = 16_000
 
@@ -37,9 +38,10 @@ def polled(problem: Problem, decisions: int, seed: int, holdout: float, delay: f
 
     def watch(now, model):
         if now >= step * (len(reports) + 1):
-            reports.append(report_on(model, now + 0.5, {}))
+            reports.append(report_on(model, now + 0.5, RewardOutcomes()))
 
-    Simulation(problem, {"holdout": holdout}, Traffic(decisions, delay, batch=step), seed).run(watch)
+    settings = {"holdout": holdout, "reward": {"window_s": max(6 * delay, step)}}
+    Simulation(problem, settings, Traffic(decisions, delay, batch=step), seed).run(watch)
     return reports
 
 

@@ -37,10 +37,20 @@ def test_a_unit_keeps_its_arm_past_the_window_and_counts_once_in_each(experiment
     assert experiment.get()["decisions"] == 60
 
 
-def test_a_unit_is_forgotten_after_sticky_s(experiment, redis):
-    experiment.put(arms=ARMS, reward={"window_s": 0.05}, sticky_s=0.6).choose(unit="u")
-    wait_for(lambda: time.sleep(0.06) or experiment.choose(unit="u")["reason"] == "policy", 5)
+def test_a_unit_that_stays_away_for_sticky_s_leaves_nothing_behind(experiment, redis):
+    experiment.put(arms=ARMS, reward={"window_s": 0.3}, sticky_s=0.6).choose(unit="u", previous_unit="v")
     wait_for(lambda: not redis.client.exists(keys_of(experiment.name).units))
+    assert experiment.choose(unit="u")["reason"] == "policy"
+
+
+def test_a_login_joins_two_ids_on_every_replica_and_a_known_user_keeps_its_own_arm(experiment, replica):
+    anonymous = experiment.put(arms=ARMS).choose(unit="cookie", eligible=["a"])
+    assert experiment.on(replica).choose(unit="ada", previous_unit="cookie")["decision_id"] == anonymous["decision_id"]
+    experiment.choose(unit="other cookie", eligible=["b"])
+    assert experiment.choose(unit="ada", previous_unit="other cookie")["arm"] == "a"
+    assert [experiment.get(f"/units/{unit}")["arm"] for unit in ("cookie", "ada", "other cookie")] == ["a", "a", "b"]
+    refusal(experiment.http.get(f"{experiment.path}/units/stranger"), 404)
+    assert "previous_unit" in refusal(experiment.try_choose(previous_unit="cookie"), 422)
 
 
 def test_a_unit_is_rewarded_by_its_id_whether_number_or_text(experiment, replica):
@@ -58,13 +68,12 @@ def test_a_reward_must_name_exactly_one_decision(service, body):
     refusal(service.http.post("/reward", json=body), 422)
 
 
-def test_a_unit_whose_arm_is_withdrawn_gets_a_new_one_and_keeps_it(experiment):
+def test_a_unit_whose_arm_is_paused_keeps_a_substitute_until_it_is_resumed(experiment):
     old = experiment.put(arms=ARMS).choose(unit="u")
     experiment.patch(pause=[old["arm"]])
-    new = experiment.choose(unit="u")
+    assert old["arm"] != experiment.choose(unit="u")["arm"] == experiment.choose(unit="u")["arm"]
     experiment.patch(resume=[old["arm"]])
-    assert old["arm"] != new["arm"] == experiment.choose(unit="u")["arm"]
-    assert experiment.choose(unit="u", eligible=[old["arm"]])["arm"] == old["arm"]
+    assert experiment.choose(unit="u")["arm"] == old["arm"]
     assert experiment.reward(old) == "applied"
 
 

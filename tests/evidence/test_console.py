@@ -45,6 +45,7 @@ def test_an_operator_signs_in_creates_watches_pauses_and_pins(page, own_redis):
         expect(page.get_by_text("Waiting for the first decision")).to_be_visible()
 
         hero = Caller(service.http, "hero")
+        hero.put(**hero.get()["config"] | {"reward": {"window_s": 3}})
         for _ in range(3):
             hero.reward_many([d for d in hero.choose_many(300) if d["arm"] == MARKUP], [1] * 300)
         expect(page.locator("#verdict")).to_contain_text(f"“{MARKUP}” is the best")

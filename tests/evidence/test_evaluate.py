@@ -35,7 +35,9 @@ def test_the_estimates_agree_with_vw_estimators(tmp_path):
             estimator.add_example(probability, float(reward), [0.75, 0.25][arm])
     assert found["ips"].value == pytest.approx(theirs["ips"].get())
     assert found["snips"].value == pytest.approx(theirs["snips"].get())
-    assert [found["ips"].low, found["ips"].high] == pytest.approx(list(theirs["interval"].get()), abs=1e-4)
+    # Theirs is the normal interval. Ours allows on each side for one more row at that end of the reward's range.
+    (low, high), one_row = theirs["interval"].get(), (0.75 / 0.2) / 3000
+    assert low - 2 * one_row < found["ips"].low < low < high < found["ips"].high < high + 2 * one_row
 
 
 def test_the_intervals_cover_the_truth(tmp_path):
@@ -46,6 +48,28 @@ def test_the_intervals_cover_the_truth(tmp_path):
         covered.append([each.low < RATES[:, 0].mean() < each.high for each in found.values()])
     assert np.mean(covered, axis=0).min() >= 0.85
     assert found["doubly_robust"].high - found["doubly_robust"].low < found["ips"].high - found["ips"].low
+
+
+def test_an_arm_with_no_clicks_is_not_certain_to_earn_nothing(tmp_path):
+    (tmp_path / "log.csv").write_text("arm,probability,reward\nb,0.5,1\n" + "a,0.5,0\nb,0.5,0\n" * 40)
+    for estimate in run(tmp_path / "log.csv", {"a": "a"})["a"].values():
+        assert estimate.low == 0
+        assert 0.08 < estimate.high < 0.12
+
+
+def test_the_intervals_hold_for_many_arms_with_rare_clicks(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = zip(rng.integers(100, size=30_000), rng.random(30_000) < 0.005, strict=True)
+    (tmp_path / "log.csv").write_text("arm,probability,reward\n" + "".join(f"a{a},0.01,{r:d}\n" for a, r in rows))
+    found = run(tmp_path / "log.csv", {f"a{arm}": f"a{arm}" for arm in range(100)})
+    for estimator in found["a0"]:
+        assert np.mean([0 <= arm[estimator].low <= 0.005 <= arm[estimator].high <= 1 for arm in found.values()]) >= 0.93
+
+
+def test_it_refuses_probabilities_that_the_features_contradict(tmp_path):
+    rows = (f"a,0.5,{n % 2},vip\nb,0.5,{n % 10 == 0:d},new\n" for n in range(200))
+    (tmp_path / "log.csv").write_text("arm,probability,reward,segment\n" + "".join(rows))
+    assert "segment" in command("evaluate", tmp_path / "log.csv", fails=True).stderr
 
 
 def test_a_policy_that_learns_is_credited_with_what_it_would_learn(tmp_path):

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from optimist.store.keys import keys_of
 from tests.harness.helpers import command, refusal, with_contexts
+from tests.harness.servers import wait_for
 
 
 def log(experiment, **query):
@@ -35,8 +37,25 @@ def test_retention_keeps_the_log_past_the_window_and_a_gap_is_refused(experiment
     experiment.reward(decision)
     time.sleep(3.5)
     assert [(entry["reward"], entry["open"]) for entry in log(experiment)] == [(1, False)]
-    experiment.put(arms=["a"], reward={"window_s": 2})
+    experiment.put(arms=["a"], reward={"window_s": 1})
     refusal(experiment.http.get(f"{experiment.path}/log", params={"after": decision["decision_id"]}), 410)
+
+
+def test_by_default_a_row_is_kept_for_a_window_after_it_is_final(experiment):
+    decision = experiment.put(arms=["a"], reward={"window_s": 2}).choose()
+    assert log(experiment, closed=True) == []
+    wait_for(lambda: [row["decision_id"] for row in log(experiment, closed=True)] == [decision["decision_id"]])
+
+
+def test_an_export_of_final_rows_counts_those_that_are_gone(experiment, service, redis, tmp_path):
+    experiment.put(arms=["a"], reward={"window_s": 0.1}).choose_many(30)
+    wait_for(lambda: not redis.client.xlen(keys_of(experiment.name).log))
+    closing = experiment.put(arms=["a"], reward={"window_s": 0.1}, retention_s=60).choose_many(20)
+    wait_for(lambda: len(log(experiment, closed=True)) == 20)
+    run = command("export", experiment.name, tmp_path / "log.jsonl", "--closed", "--url", service.url)
+    rows = list(map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines()))
+    assert [(row["decision_id"], row["open"]) for row in rows] == [(d["decision_id"], False) for d in closing]
+    assert "no longer keeps 30 earlier decisions" in run.stdout
 
 
 def test_an_export_resumes_and_is_safe_in_a_spreadsheet(experiment, service, tmp_path):

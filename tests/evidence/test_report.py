@@ -48,7 +48,7 @@ def test_logged_probabilities_match_the_frequencies(experiment, policy):
 
 
 def test_the_report_outlives_the_log_and_agrees_across_replicas(experiment, replica, service):
-    experiment.put(arms=["a", "b"], holdout=0.5, reward={"window_s": 3})
+    experiment.put(arms=["a", "b"], holdout=0.5, reward={"window_s": 3}, retention_s=3)
     assert experiment.get("/report")["winner"] is None
     for _ in range(4):
         decisions = experiment.choose_many(200)

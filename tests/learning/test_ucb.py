@@ -83,7 +83,7 @@ def test_delay_is_learned_and_taken_out_of_the_means():
     (run,) = runs(Rates([0.2, 0.2]), 6000, 1, {"policy": "uniform"}, delay=1500)
     evidence = run.model.learner.evidence
     ages = np.array([500.0, 1500, 3000])
-    assert evidence.delays.arrived_by(ages) == pytest.approx(1 - np.exp(-ages / 1500), abs=0.07)
+    assert evidence.delays.pooled_by(ages) == pytest.approx(1 - np.exp(-ages / 1500), abs=0.07)
     assert run.model.tally.means(True).max() < 0.17
     assert evidence.estimates(6000).mean == pytest.approx([0.2, 0.2], abs=0.025)
 

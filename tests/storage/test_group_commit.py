@@ -11,6 +11,7 @@ from optimist.stats.events import DEFERRED
 from optimist.store import frames, snapshot
 from optimist.store.ids import Signer
 from optimist.store.keys import keys_of
+from optimist.store.records import pack_records
 from optimist.store.state import State
 from tests.harness.caller import Caller
 from tests.harness.helpers import at_once
@@ -80,7 +81,7 @@ def test_when_a_worker_flushes_or_reloads_makes_no_difference(settings):
         at, size = at + int(rng.exponential(20_000)) + 1, int(rng.geometric(0.5))
         flags, halves = (DEFERRED * (rng.random(size) < 0.2)).tolist(), [0.5] * size
         decisions = DecisionBatch(rng.integers(3, size=size).tolist(), halves, halves, halves, [b""] * size, flags, {})
-        records = b"".join(frames.pack_records(decisions))
+        records = b"".join(pack_records(decisions))
         counted += flags.count(0)
         for state in (lazy, eager):
             state.fold(at, frames.HEADER.pack(b"E", frames.HEADER.size + len(records), 0) + records)

@@ -13,7 +13,7 @@ from optimist.settings import Settings, listed_keys
 Headers = Iterable[tuple[bytes, bytes]]
 
 
-class Need(Enum):
+class RequiredKey(Enum):
     """The keys that a route accepts, in the words of its error message."""
 
     NOTHING = "no key"
@@ -46,18 +46,18 @@ class Access:
 
     def __init__(self, settings: Settings) -> None:
         # Keys are looked up by their hashes, so the time that takes says nothing about them.
-        self._grants: dict[bytes, list[Need]] = {}
+        self._grants: dict[bytes, list[RequiredKey]] = {}
         for setting, needs in (
-            (settings.app_key, [Need.APP]),
-            (settings.read_key, [Need.READ]),
-            (settings.admin_key, list(Need)),
+            (settings.app_key, [RequiredKey.APP]),
+            (settings.read_key, [RequiredKey.READ]),
+            (settings.admin_key, list(RequiredKey)),
         ):
             for key in listed_keys(setting):
                 self._grants.setdefault(_hashed(key.encode()), []).extend(needs)
 
-    def check(self, headers: Headers, need: Need) -> None:
+    def check(self, headers: Headers, required: RequiredKey) -> None:
         """Raise `UnauthorizedError` or `ForbiddenError` unless the headers carry a key that meets the need."""
-        if need is Need.NOTHING:
+        if required is RequiredKey.NOTHING:
             return
         if not self._grants:
             self._check_local(headers)
@@ -69,12 +69,12 @@ class Access:
             elif name != b"x-api-key":
                 continue
             if granted := self._grants.get(_hashed(value)):
-                if need in granted:
+                if required in granted:
                     return
                 known = True
         if known:
-            raise ForbiddenError(f"This key may not do that. It needs {need.value}.")
-        raise UnauthorizedError(f"Send {need.value}, as 'Authorization: Bearer <key>' or 'X-API-Key: <key>'.")
+            raise ForbiddenError(f"This key may not do that. It needs {required.value}.")
+        raise UnauthorizedError(f"Send {required.value}, as 'Authorization: Bearer <key>' or 'X-API-Key: <key>'.")
 
     def _check_local(self, headers: Headers) -> None:
         """With no keys, refuse what a foreign web page makes a browser send: directly, or by rebinding DNS."""

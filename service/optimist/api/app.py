@@ -16,7 +16,7 @@ from optimist.api import failures
 from optimist.api.access import Access
 from optimist.api.documentation import DESCRIPTION, KEYS
 from optimist.api.middleware import Middleware
-from optimist.api.routes import console, decisions, evidence, experiments, monitoring
+from optimist.api.routes import console, decisions, experiments, monitoring, results
 from optimist.engine.engine import Engine
 from optimist.management.housekeeping import Housekeeper
 from optimist.metrics import ReplicaMetrics
@@ -68,7 +68,7 @@ class Worker:
         app.include_router(decisions.documented(), dependencies=keys)
         app.include_router(experiments.router, dependencies=keys)
         app.include_router(experiments.unit_router, dependencies=keys)
-        app.include_router(evidence.router, dependencies=keys)
+        app.include_router(results.router, dependencies=keys)
         app.include_router(console.router)
         app.include_router(monitoring.guarded, dependencies=keys)
         app.include_router(monitoring.probes)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
 from optimist import limits
-from optimist.api.access import Access, Headers, Need
+from optimist.api.access import Access, Headers, RequiredKey
 from optimist.api.fastpath.route import DecisionRoute
 from optimist.api.routes.decisions import find_route
 from optimist.engine.engine import Engine
@@ -66,7 +66,7 @@ class Middleware:
         responses: asyncio.Queue[Response] = asyncio.Queue()
         call = Call(route, scope["path"], arrived, responses.put_nowait)
         try:
-            self.begin(call, await self._admit(scope, receive, Need.APP))
+            self.begin(call, await self._admit(scope, receive, RequiredKey.APP))
         except OptimistError as error:
             self._finish(call, error)
         await _respond(send, await responses.get())
@@ -74,7 +74,7 @@ class Middleware:
     def admits(self, headers: Headers) -> bool:
         """Say whether a request with these headers may use the decision routes."""
         try:
-            self._access.check(headers, Need.APP)
+            self._access.check(headers, RequiredKey.APP)
         except OptimistError:
             return False
         return True
@@ -124,9 +124,9 @@ class Middleware:
         scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
         await self._rest(scope, replay, counted)
 
-    async def _admit(self, scope: Scope, receive: Receive, need: Need) -> bytes:
+    async def _admit(self, scope: Scope, receive: Receive, required: RequiredKey) -> bytes:
         """Check the caller before reading anything, and then read the body."""
-        self._access.check(scope["headers"], need)
+        self._access.check(scope["headers"], required)
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         body = bytearray()
         while max(declared, len(body)) <= limits.BODY_BYTES:
@@ -153,10 +153,14 @@ def headers_for(status: int, body: bytes) -> list[tuple[bytes, bytes]]:
     return [_JSON, (b"content-length", b"%d" % len(body)), *extra_headers(status)]
 
 
-def _need(scope: Scope) -> Need:
+def _need(scope: Scope) -> RequiredKey:
     if scope["method"] not in ("GET", "HEAD"):
-        return Need.ADMIN
-    return Need.NOTHING if scope["path"] in _OPEN_PATHS or scope["path"].startswith("/console/") else Need.READ
+        return RequiredKey.ADMIN
+    return (
+        RequiredKey.NOTHING
+        if scope["path"] in _OPEN_PATHS or scope["path"].startswith("/console/")
+        else RequiredKey.READ
+    )
 
 
 async def _respond(send: Send, response: Response) -> None:

@@ -15,6 +15,7 @@ from optimist.models.model import Model
 from optimist.reports import health
 from optimist.reports.regret import regret_of
 from optimist.reports.report import lift_of
+from optimist.stats.events import RewardOutcomes
 from optimist.store.checks import memory
 
 _FAMILIES = {
@@ -93,7 +94,9 @@ class Scrape:
         self._add_report(name, model, engine.now(name), usage.outcomes)
         self._add("experiment_readable", 1, experiment=name)
         self._add("stored_bytes", usage.bytes_held, experiment=name)
-        for outcome, count in usage.outcomes.items():
+        outcomes = usage.outcomes
+        answers = {"applied": outcomes.applied, "duplicate": outcomes.duplicate, "late": outcomes.late}
+        for outcome, count in (answers | {"ignored": outcomes.ignored + outcomes.unexposed}).items():
             self._add("reward_outcomes", count, experiment=name, outcome=outcome)
 
     def _add_model(self, name: str, model: Model, now: float) -> None:
@@ -102,7 +105,7 @@ class Scrape:
             "decisions": tally.decisions,
             "rewards": tally.rewards,
             "reward_sum": tally.reward_sum,
-            "arm_mean": tally.means(model.learner.evidence.silence_is_zero),
+            "arm_mean": tally.means(model.learner.evidence.missing_is_zero),
             "arm_bonus": tally.last_bonus if bonuses is None else bonuses,
             "arm_traffic_share": tally.decisions / max(tally.decisions.sum(), 1),
         }
@@ -119,7 +122,7 @@ class Scrape:
             self._add("regret_optimism_bound", regret.optimism, experiment=name)
             self._add("regret_theory_bound", regret.theory, experiment=name)
 
-    def _add_report(self, name: str, model: Model, now: float, outcomes: dict[str, int]) -> None:
+    def _add_report(self, name: str, model: Model, now: float, outcomes: RewardOutcomes) -> None:
         found = {finding.code for finding in health.findings(model, now, outcomes)}
         for code in health.CODES:
             self._add("health_finding", code in found, experiment=name, finding=code)

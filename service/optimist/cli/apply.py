@@ -14,7 +14,7 @@ from optimist.cli.output import out, print_json, printable
 from optimist.cli.remote import LOCAL, Remote, ServiceError, Url, path_of
 from optimist.errors import InputError
 
-_STYLES = {"+": "green", "-": "red", "~": "yellow"}
+_STYLES = {"+": "green", "-": "red", "~": "yellow", "!": "bold red"}
 
 
 def apply(
@@ -32,7 +32,8 @@ def apply(
             wanted = remote.call("POST", f"{path_of(name)}/preview", definition, versions[name])
         except ServiceError as error:
             raise InputError(f"{file}: {name}: {error}") from None
-        changes[name] = list(_differences(current, wanted))
+        notes = [f"! {note}" for note in wanted.pop("notes", [])]
+        changes[name] = [*_differences(current, wanted), *notes]
 
     for name, definition in definitions.items():
         if not as_json:

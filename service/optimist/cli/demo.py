@@ -22,6 +22,7 @@ from optimist.cli.output import fail, out
 
 CLICK_RATES = {"Ten tips": 0.03, "You won't believe": 0.04, "How we did it": 0.08, "Read this": 0.02}
 VISITORS_AT_ONCE = 50
+WINDOW_S = 3  # no winner is named before a reward window has closed, and these visitors click at once
 
 
 def demo(
@@ -30,7 +31,8 @@ def demo(
 ) -> None:
     """Start a throwaway service, send it simulated visitors, and watch traffic move to the best headline."""
     with _service() as http:
-        http.put("/experiments/headline", json={"arms": list(CLICK_RATES), "holdout": 0.3}).raise_for_status()
+        config = {"arms": list(CLICK_RATES), "holdout": 0.3, "reward": {"window_s": WINDOW_S}, "retention_s": 3600}
+        http.put("/experiments/headline", json=config).raise_for_status()
         out.print(f"Watch it in the console: {http.base_url}/#/headline\n", style="bold")
         shown: list[str] = []
         clicks: Counter[str] = Counter()
@@ -44,6 +46,7 @@ def demo(
                 time.sleep(max(0.0, started + len(shown) / rate - time.monotonic()))
         even = visitors * sum(CLICK_RATES.values()) / len(CLICK_RATES)
         out.print(f"\n{clicks.total():,} clicks, where an even split would expect {even:,.0f}.")
+        time.sleep(max(0.0, started + 1.5 * WINDOW_S - time.monotonic()))
         out.print(http.get("/experiments/headline/report").json()["verdict"])
         if sys.stdin.isatty():
             with suppress(EOFError):

@@ -1,11 +1,11 @@
 """`optimist export`."""
 
 import fcntl
-import json
 import os
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
+import orjson
 from typer import Argument, Option
 
 from optimist.cli.output import counted, err, out, progress
@@ -21,6 +21,7 @@ def export(
     after: Annotated[
         str | None, Option(help="Start after this decision_id, such as the last of an earlier export.")
     ] = None,
+    closed: Annotated[bool, Option("--closed", help="Only the decisions whose reward is final.")] = False,
     url: Url = LOCAL,
 ) -> None:
     """Save the retained decisions with their rewards. If it is interrupted, run it again and it resumes."""
@@ -35,7 +36,8 @@ def export(
     try:
         with partial.open("a+b") as lines:
             fcntl.flock(lines, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            count = _download(remote, experiment, lines, after, decisions)
+            count, gone = _download(remote, experiment, lines, after, decisions)
+            still_open = _open_rows(lines, remove=closed)
             lines.flush()
             if file.suffix.lower() == ".jsonl":
                 partial.replace(file)
@@ -53,27 +55,56 @@ def export(
         elif error.status in (404, 410):
             raise InputError(f"The export cannot resume. Delete {partial} to start again. ({error})") from None
         raise
-    out.print(f"Wrote {counted(count, 'decision')} to {file}.")
+    _summarise(file, count, still_open, 0 if after else gone, closed=closed)
 
 
-def _download(remote: Remote, experiment: str, lines: BinaryIO, after: str | None, at_most: int) -> int:
-    """Append to what `lines` has, and return how many it has then. New decisions cannot keep it going for ever."""
+def _summarise(file: Path, count: int, still_open: int, gone: int, *, closed: bool) -> None:
+    out.print(f"Wrote {counted(count - still_open * closed, 'decision')} to {file}.")
+    if still_open:
+        advice = ", so not included" if closed else ". --closed gives only final rows"
+        out.print(f"{counted(still_open, 'decision')} can still be rewarded{advice}.")
+    if gone:
+        out.print(
+            f"The log no longer keeps {counted(gone, 'earlier decision')}. Export more often, or raise retention_s."
+        )
+
+
+def _download(remote: Remote, experiment: str, lines: BinaryIO, after: str | None, decisions: int) -> tuple[int, int]:
+    """Append the log to what `lines` has. Returns how many rows it has then, and how many the log no longer keeps.
+
+    It stops at twice the `decisions` that there were at the start, so that new ones cannot keep it going for ever.
+    """
     count, last = _resume(lines)
     if count:
         err.print(f"Resuming after {count:,} decisions.")
-    with progress("Exporting", at_most) as advance:
-        while count < at_most:
-            cursor = json.loads(last)["decision_id"] if last else after
+    with progress("Exporting", decisions) as advance:
+        while count <= 2 * decisions:
+            cursor = orjson.loads(last)["decision_id"] if last else after
             query = {"limit": PAGE_LINES} | ({"after": cursor} if cursor else {})
-            page = remote.send("GET", f"{path_of(experiment)}/log", params=query).content
+            response = remote.send("GET", f"{path_of(experiment)}/log", params=query)
+            page = response.content
             lines.write(page)
             received = page.count(b"\n")
             count += received
             advance(count)
             if received < PAGE_LINES:
-                break
+                return count, max(int(response.headers["optimist-logged"]) - count, 0)
             last = page[page.rfind(b"\n", 0, -1) + 1 :]
-    return count
+    return count, 0
+
+
+def _open_rows(lines: BinaryIO, *, remove: bool) -> int:
+    """Count the rows from the first that can still be rewarded to the end, and remove them if told to."""
+    lines.seek(0)
+    size = 0
+    for line in lines:
+        if orjson.loads(line)["open"]:
+            count = 1 + sum(1 for _ in lines)
+            if remove:
+                lines.truncate(size)
+            return count
+        size += len(line)
+    return 0
 
 
 def _resume(lines: BinaryIO) -> tuple[int, bytes]:

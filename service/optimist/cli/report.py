@@ -11,14 +11,14 @@ def report(experiment: Experiment, url: Url = LOCAL, as_json: AsJson = False) ->
     if as_json:
         print_json(found)
         return
-    shown = table("Arm", numbers=["Mean", "Low", "High", "Decisions compared"])
+    shown = table("Arm", numbers=["Mean", "Low", "High", "Trials compared"])
     for name, arm in found["arms"].items():
         shown.add_row(printable(name), *(number(arm[end]) for end in ("mean", "low", "high")), f"{arm['decisions']:,}")
     out.print(printable(found["verdict"]) + "\n", style="bold")
     out.print(shown)
     if lift := found["lift"]:
         mean, low, high = (number(lift[end], "+.4g") for end in ("mean", "low", "high"))
-        out.print(f"\nLift over the holdout: {mean} a decision ({low} to {high}).")
+        out.print(f"\nLift over the holdout: {mean} a trial ({low} to {high}).")
     for finding in found["health"]:
         out.print(finding["message"], style="yellow")
     for assumption in found["assumptions"]:

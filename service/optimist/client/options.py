@@ -28,6 +28,7 @@ class ChooseOptions(TypedDict, total=False):
     context: Features | None
     actions: Sequence[Mapping[str, Any]] | None
     unit: str | int | UUID | None
+    previous_unit: str | int | UUID | None
     eligible: Sequence[str] | None
     top: int | None
     defer: bool

@@ -32,7 +32,7 @@ function row({ name, colour, totals }, { config }, report, format) {
   const badge = (text, tone = "") => element("span", { className: `badge ${tone}` }, text);
   const button = (text, edit) => element("button", { value: JSON.stringify(edit), ariaLabel: `${text} ${name}` }, text);
   const number = (text, more = "") => element("td", { className: `number ${more}` }, text);
-  const { low = null, high = null } = report.arms[name] ?? {};
+  const { mean = null, low = null, high = null } = report.arms[name] ?? {};
   return element(
     "tr",
     {},
@@ -48,7 +48,7 @@ function row({ name, colour, totals }, { config }, report, format) {
     ),
     number(count(totals.decisions)),
     number(count(totals.rewards), "optional"),
-    number(format(totals.mean)),
+    number(format(mean)),
     number(totals.decisions ? `${format(low)} to ${format(high)}` : "–", "optional"),
     element(
       "td",

@@ -33,7 +33,7 @@ class Decider:
 
     def _round(self, requests: list[DecisionRequest]) -> DecisionBatch:
         """Serve the first request, and as many more as the evidence stays current for."""
-        self._assume_last_round()
+        self._add_last_round()
         requests = requests[: self._round_size(requests)]
         randomised, held_out = self._randomise(requests)
         imposed = randomised | {place: each.imposed[0] for place, each in enumerate(requests) if each.imposed}
@@ -95,12 +95,12 @@ class Decider:
                     held_out.add(place)
         return arms, held_out
 
-    def _assume_last_round(self) -> None:
+    def _add_last_round(self) -> None:
         """Count the last round as pending. Most batches are one round, and so never pay for the fork."""
         if self._last_selection:
             if self._learner is self._model.learner:
                 self._learner = self._learner.fork(self._now)
-            self._learner.assume(self._last_selection)
+            self._learner.add_pending(self._last_selection)
 
 
 def _eligibility(requests: list[DecisionRequest]) -> Bools:

@@ -26,7 +26,9 @@ def decision_request(model: Model, request: ChooseRequest) -> DecisionRequest:
 
 
 def restrict(checked: DecisionRequest, request: ChooseRequest) -> None:
-    """Apply `eligible`, and check `top`. A request's own actions may be any number."""
+    """Apply `eligible`, and check `top` and `previous_unit`. A request's own actions may be any number."""
+    if request.get("previous_unit") is not None and request.get("unit") is None:
+        raise InvalidRequestError("previous_unit: send it beside `unit`, which is the id that the visitor has now.")
     if eligible := request.get("eligible"):
         checked.eligible = _among(checked.actions, eligible)
         checked.is_restricted |= not np.array_equal(checked.eligible, checked.actions.playable)

@@ -5,8 +5,8 @@ import time
 
 from optimist.errors import UnknownExperimentError
 from optimist.models.model import Model
-from optimist.store.frames import MICROSECONDS
 from optimist.store.messages import Tail
+from optimist.store.records import MICROSECONDS
 from optimist.store.snapshot import damaged
 from optimist.store.state import State
 from optimist.store.store import Store
@@ -43,7 +43,7 @@ class ModelCache:
     async def current(self) -> State:
         """Return the state, with every write that anyone has had acknowledged.
 
-        It moves on at the caller's next `await`.
+        It may change at the next `await`.
         """
         state = await self._synced_since(time.monotonic())
         state.flush()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from optimist.decisions.fallback import forced
 from optimist.decisions.request import decision_request
-from optimist.engine.pending import PendingChoice, answer_for
+from optimist.engine.detailed_choice import DetailedChoice, answer_for
 from optimist.engine.prefetch import Decide, Prefetcher
 from optimist.engine.tasks import ChoiceTask, Result, Work
 from optimist.errors import OptimistError
@@ -14,17 +14,17 @@ from optimist.store.frames import HEADER
 from optimist.store.messages import Commit, Feedback, Receipt
 from optimist.store.state import State
 
-# A request with no fields but these needs no `PendingChoice`, which would cost as much as its decision.
+# A request with no fields but these needs no `DetailedChoice`, which would cost as much as its decision.
 _SIMPLE_FIELDS = frozenset({"experiment", "context", "actions", "eligible"})
 
 
 @dataclass(slots=True)
-class _Batch:
+class _SortedChoices:
     """Valid and invalid choices, sorted by what each needs."""
 
     simple: list[ChoiceTask] = field(default_factory=list)
     simple_requests: list[DecisionRequest] = field(default_factory=list)
-    pending: list[PendingChoice] = field(default_factory=list)
+    detailed: list[DetailedChoice] = field(default_factory=list)
     answered: list[tuple[ChoiceTask, Result]] = field(default_factory=list)  # without a new decision
     exposures: list[Feedback] = field(default_factory=list)
 
@@ -37,22 +37,22 @@ def choose(state: State, tasks: list[ChoiceTask], commit: Commit, prefetcher: Pr
     """
     batch = _validate(state, tasks, now)
     served, records = _decide(batch, prefetcher, state, now)
-    commit.records = b"".join(records + [choice.records for choice in batch.pending if choice.key is None])
-    commit.claims = [choice.claim() for choice in batch.pending if choice.key is not None]
+    commit.records = b"".join(records + [choice.records for choice in batch.detailed if choice.key is None])
+    commit.claims = [choice.claim() for choice in batch.detailed if choice.key is not None]
     commit.feedback += batch.exposures
     receipt = yield
     _answer(state, batch, served, receipt)
 
 
-def _validate(state: State, tasks: list[ChoiceTask], now: float) -> _Batch:
+def _validate(state: State, tasks: list[ChoiceTask], now: float) -> _SortedChoices:
     model = state.model
     if model.bare_request and not [task for task in tasks if len(task.request) > 1]:
-        return _Batch(tasks, [model.bare_request] * len(tasks))
-    batch = _Batch()
+        return _SortedChoices(tasks, [model.bare_request] * len(tasks))
+    batch = _SortedChoices()
     for task in tasks:
         request = task.request
         try:
-            if not batch.pending and _SIMPLE_FIELDS.issuperset(request):  # simple ones are decided first
+            if not batch.detailed and _SIMPLE_FIELDS.issuperset(request):  # simple ones are decided first
                 batch.simple_requests.append(decision_request(model, request))
                 batch.simple.append(task)
             elif decision := task.unexposed:
@@ -62,27 +62,29 @@ def _validate(state: State, tasks: list[ChoiceTask], now: float) -> _Batch:
             elif request.get("force"):
                 batch.answered.append((task, forced(model, request)))
             else:
-                batch.pending.append(PendingChoice(state, task, decision_request(model, request), now))
+                batch.detailed.append(DetailedChoice(state, task, decision_request(model, request), now))
         except OptimistError as error:
             batch.answered.append((task, task.unexposed or error))
     return batch
 
 
-def _decide(batch: _Batch, prefetcher: Prefetcher, state: State, now: float) -> tuple[list[ServedArm], list[bytes]]:
+def _decide(
+    batch: _SortedChoices, prefetcher: Prefetcher, state: State, now: float
+) -> tuple[list[ServedArm], list[bytes]]:
     """Give every choice its arms. Returns the arms and the records of the simple ones."""
-    simple, pending = len(batch.simple), batch.pending
-    requests = batch.simple_requests + [choice.next_request() for choice in pending]
+    simple, detailed = len(batch.simple), batch.detailed
+    requests = batch.simple_requests + [choice.next_request() for choice in detailed]
     if not requests:
         return [], []
     decide = prefetcher.decider_for(state, now, requests)
     served, records, explanations = decide(requests)
     for row, explanation in explanations.items():
-        pending[row - simple].explanation = explanation
-    _add_ranks(pending, served[simple:], records[simple:], decide)
+        detailed[row - simple].explanation = explanation
+    _add_ranks(detailed, served[simple:], records[simple:], decide)
     return served[:simple], records[:simple]
 
 
-def _add_ranks(choices: list[PendingChoice], served: list[ServedArm], records: list[bytes], decide: Decide) -> None:
+def _add_ranks(choices: list[DetailedChoice], served: list[ServedArm], records: list[bytes], decide: Decide) -> None:
     """Hand each choice its first rank, and decide on further ones for as long as any wants them."""
     while choices := [
         choice for choice, arm, record in zip(choices, served, records, strict=True) if choice.add_rank(arm, record)
@@ -90,15 +92,15 @@ def _add_ranks(choices: list[PendingChoice], served: list[ServedArm], records: l
         served, records, _ = decide([choice.next_request() for choice in choices])
 
 
-def _answer(state: State, batch: _Batch, served: list[ServedArm], receipt: Receipt) -> None:
+def _answer(state: State, batch: _SortedChoices, served: list[ServedArm], receipt: Receipt) -> None:
     for task, result in batch.answered:
         task.finish(result)
     at, offset = receipt.at, HEADER.size
-    for task, arm in zip(batch.simple, served, strict=True):
-        task.finish(answer_for(state, arm, at, offset))
+    for task, request, arm in zip(batch.simple, batch.simple_requests, served, strict=True):
+        task.finish(answer_for(state.signer, request.actions, arm, at, offset))
         offset += arm.size
     claims = iter(receipt.claims)
-    for choice in batch.pending:
+    for choice in batch.detailed:
         if choice.key is None:
             choice.answer(at, offset)
             offset += len(choice.records)

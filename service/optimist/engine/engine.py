@@ -1,4 +1,4 @@
-"""One worker's way in to every experiment."""
+"""The entry point for every experiment's requests and reads."""
 
 import asyncio
 from collections.abc import Callable
@@ -61,7 +61,7 @@ class Engine:
         return sorted(self.queues)
 
     async def current(self, name: str) -> State:
-        """Return an experiment with every acknowledged write. It moves on at the caller's next `await`."""
+        """Return an experiment with every acknowledged write. It may change at the next `await`."""
         queue = self._queue(name)
         try:
             return await queue.cache.current()

@@ -17,10 +17,10 @@ from optimist.models.actions import DecisionRequest
 from optimist.models.model import BULK_S, bulk_size
 from optimist.stats.events import REASON_BITS, REASONS
 from optimist.store.assignment import ServedArm
-from optimist.store.frames import pack_records
+from optimist.store.records import pack_records
 from optimist.store.state import State
 
-LARGEST_BATCH = 15  # that is served from prefetched decisions
+MAX_PREFETCHED_BATCH = 15  # a larger batch is always scored afresh
 
 
 class PackedDecisions(NamedTuple):
@@ -49,7 +49,7 @@ class Prefetcher:
     def decider_for(self, state: State, now: float, requests: list[DecisionRequest]) -> Decide:
         """Return a function that decides on these requests: from prefetched decisions, if they are few and bare."""
         bare = state.model.bare_request
-        if bare and state.model.allows_bulk and requests.count(bare) == len(requests) <= LARGEST_BATCH:
+        if bare and state.model.allows_bulk and requests.count(bare) == len(requests) <= MAX_PREFETCHED_BATCH:
             return partial(self._take, state, now)
         self._request = None
         state.flush()

@@ -38,8 +38,8 @@ from optimist.errors import (
 )
 from optimist.metrics import ReplicaMetrics
 from optimist.store.connection.router import TIMEOUT_S
-from optimist.store.frames import MICROSECONDS
 from optimist.store.messages import Commit, Reply
+from optimist.store.records import MICROSECONDS
 from optimist.store.state import State
 from optimist.store.store import Store
 
@@ -67,7 +67,7 @@ class QueueContext:
 
 
 @dataclass(slots=True)
-class _Batch:
+class _PreparedBatch:
     """A batch between `prepare` and `complete`."""
 
     state: State
@@ -91,7 +91,7 @@ class ExperimentQueue:
         self._deadline = Deadline(context.timers, context.deadline_s, self._stall, self._answer_overdue)
         self._waiting: list[ChoiceTask | RewardTask] = []
         self._taken: list[ChoiceTask | RewardTask] = []
-        self._batch: _Batch | None = None
+        self._batch: _PreparedBatch | None = None
         self._is_busy = False  # it has a batch under way, or is waiting to start one
         self._is_stalled = False
         self._cost_s = BATCH_S / 16  # of one request, as last measured
@@ -161,20 +161,23 @@ class ExperimentQueue:
         for each in work:
             next(each)
         now = monotonic()
-        self._batch = _Batch(state, commit, work, now, now - started)
+        self._batch = _PreparedBatch(state, commit, work, now, now - started)
         return commit
 
     def mark_sent(self) -> None:
-        """Start the clock on the batch. Redis has less time to start than to answer, so that it logs no fallback."""
+        """Start the clock on the batch.
+
+        Redis has less time to start on it than to answer, so that a choice which has fallen back is not also logged.
+        """
         assert self._batch
         commit, seconds = self._batch.commit, 0.9 * TIMEOUT_S
         if commit.records or commit.claims:
             seconds = min(seconds, 0.75 * self._context.deadline_s)
-        commit.deadline = int((self.cache.redis_time() + seconds) * MICROSECONDS)
+        commit.start_by = int((self.cache.redis_time() + seconds) * MICROSECONDS)
         self._deadline.begin_round_trip()
 
     def complete(self, reply: Reply) -> None:
-        """Let `choose` and `reward` answer, and then fold the reply into the model while the callers get on."""
+        """Let `choose` and `reward` answer, and then fold the reply into the model."""
         started, batch, self._is_stalled = monotonic(), self._batch, False
         assert batch
         if reply.receipt:

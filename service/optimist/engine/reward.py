@@ -16,6 +16,10 @@ _OUTCOMES: dict[RewardStatus, Outcome] = {
         "status": "ignored",
         "message": 'A different reward came first. To count several, set reward.combine to "sum".',
     },
+    b"unexposed": {
+        "status": "ignored",
+        "message": "The unit's latest decision was deferred and never exposed. If it was shown, call /expose first.",
+    },
 }
 
 
@@ -37,7 +41,7 @@ def reward(state: State, tasks: list[RewardTask], commit: Commit) -> Work:
     receipt = yield
     for task, refusal in refused:
         task.finish(refusal)
-    for task, status in zip(sent, receipt.statuses[first:], strict=False):
+    for task, status in zip(sent, receipt.statuses[first:], strict=True):
         task.finish(_OUTCOMES.get(status) or _refusal(spec, task.request, status))
 
 

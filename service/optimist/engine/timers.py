@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 TICK_S = 0.005
 
-# Is given the time of the tick before: any reply from Redis that had come by then has been read.
+# A timer's callback. It receives the previous tick's time: any reply from Redis that had come by then has been read.
 Callback = Callable[[float], None]
 
 

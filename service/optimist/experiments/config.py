@@ -19,7 +19,9 @@ class Arm(Strict):
     """One variant that an experiment can serve."""
 
     id: Text
-    value: Any = Field(default=None, description="Any JSON, returned with every decision for this arm.")
+    value: Any = Field(
+        default=None, description="Any JSON, returned with each decision. A new one restarts the arm's evidence."
+    )
     features: Features | None = Field(default=None, description="With these, the arms share one linear model.")
     paused: bool = False
 
@@ -78,8 +80,10 @@ class Config(Strict):
         default=0, ge=0, le=1, description="The share of traffic that is spread uniformly: 0.1 is 10%."
     )
     half_life_s: Seconds | None = Field(default=None, description="Evidence this old counts half.")
-    sticky_s: Seconds = Field(default=30 * 86_400, description="How long a unit keeps its arm.")
-    retention_s: Seconds | None = Field(default=None, description="Keeps the log for longer than the reward window.")
+    sticky_s: Seconds = Field(default=30 * 86_400, description="How long after its latest visit a unit keeps its arm.")
+    retention_s: Seconds | None = Field(
+        default=None, description="How long the log is kept: twice the window unless set."
+    )
     pinned: Text | None = Field(default=None, description="The arm that everyone gets. Null unpins.")
 
     @model_validator(mode="after")

@@ -21,6 +21,7 @@ class Definition(Strict):
     dropped: list[Arm] = []  # as they were, so that they can be restored
     dropped_weights: dict[str, float] = {}  # likewise
     features: FeatureSchema | None = Field(default=None, alias="shape")  # None until a request brings features
+    value_versions: dict[str, int] = {}  # the version in which an arm's value last changed, where it has
     version: int = 1  # counts changes to `config`
 
     @property
@@ -36,7 +37,7 @@ class Definition(Strict):
 
     def with_schema(self, features: FeatureSchema) -> Self:
         """Return it with its feature schema fixed, or raise if the model would be too large."""
-        dimensions = FeatureEncoder(features, intercept=self.config.policy.learning.intercept).dimensions
+        dimensions = FeatureEncoder(features, intercept=self.config.policy.options.intercept).dimensions
         return self.model_copy(update={"features": features})._checked(dimensions)
 
     def completed(self, config: Config) -> Config:
@@ -53,6 +54,11 @@ class Definition(Strict):
             pinned, listed = self.config.pinned, {arm.id for arm in arms}
             arms += [arm for arm in self.config.arms if arm.id == pinned and pinned not in listed]
         return config.changed(arms=arms, pinned=pinned, weights=self.dropped_weights)
+
+    def revalued_by(self, config: Config) -> list[str]:
+        """List the arms, dropped ones included, to which a configuration gives another value."""
+        values = {arm.id: arm.value for arm in self.dropped + self.config.arms}
+        return [arm.id for arm in config.arms if values.get(arm.id, arm.value) != arm.value]
 
     def revised(self, config: Config, dimensions: int) -> Self:
         """Return the next version, for a model that has that many dimensions now.
@@ -75,6 +81,7 @@ class Definition(Strict):
             "slots": slots,
             "dropped": dropped,
             "dropped_weights": {arm: weight for arm, weight in weights.items() if arm not in kept},
+            "value_versions": self.value_versions | dict.fromkeys(self.revalued_by(config), self.version + 1),
             "version": self.version + 1,
         }
         revised = self.model_copy(update=changed)
@@ -91,8 +98,8 @@ class Definition(Strict):
             return f"policy: {new.policy.name!r} and {old.policy.name!r} disagree on whether requests have features"
         if not self.features:
             return "arms: none would be left, as if requests brought their own" if old.arms and not new.arms else None
-        if new.policy.learning.intercept != old.policy.learning.intercept:
-            return f"policy.intercept: it changes from {str(old.policy.learning.intercept).lower()}"
+        if new.policy.options.intercept != old.policy.options.intercept:
+            return f"policy.intercept: it changes from {str(old.policy.options.intercept).lower()}"
         if not self.features.brings_actions and (not new.arms or kind_of(new.arms[0].features) != self.features.action):
             return f"arms: they no longer have {describe(self.features.action)} each"
         return None

@@ -19,7 +19,7 @@ from optimist.features.named import NamedEncoder
 from optimist.features.schema import FeatureSchema, Kind
 from optimist.stored import Stored
 
-Encoder = ListEncoder | NamedEncoder
+SideEncoder = ListEncoder | NamedEncoder
 
 NAMED_COLUMNS = 255
 
@@ -141,7 +141,7 @@ def _column_limits(schema: FeatureSchema) -> tuple[int, int]:
     return beside(schema.action), beside(schema.context)
 
 
-def _encoder(kind: Kind, max_columns: int, field: str) -> Encoder:
+def _encoder(kind: Kind, max_columns: int, field: str) -> SideEncoder:
     if kind == "named":
         return NamedEncoder(max_columns, field, of_actions=field != "context")
     return ListEncoder(kind or 0, field)

@@ -54,9 +54,9 @@ class NamedEncoder(Stored):
         row.pop(ID, None)
         return row
 
-    def refit(self, sample: list[bytes], certain: list[bytes]) -> None:
+    def refit(self, sample: list[bytes], declared: list[bytes]) -> None:
         """Choose the columns again. See `Vocabulary.refit`."""
-        self.vocabulary.refit(list(map(msgpack.unpackb, sample)), list(map(msgpack.unpackb, certain)))
+        self.vocabulary.refit(list(map(msgpack.unpackb, sample)), list(map(msgpack.unpackb, declared)))
         self._compile()
 
     def observe(self, packed: list[bytes], at: float) -> None:

@@ -41,7 +41,7 @@ class Vocabulary(Stored):
     def __init__(self, max_columns: int, min_count: int) -> None:
         self.max_columns, self._min_count = max_columns, min_count
         self._columns: list[tuple[Any, ...]] = []
-        self._candidates: dict[Category, int] = {}  # of categories that have no column yet
+        self._candidates: dict[Category, int] = {}  # how often each category without a column was seen
         self._numbers: dict[str, tuple[float, ...]] = {}  # the latest values of numbers that have none
         self._identifiers: list[str] = []  # features whose values hardly ever repeat
 
@@ -59,22 +59,22 @@ class Vocabulary(Stored):
             return False
         return self._column_count(feature) < self.max_columns // 2
 
-    def refit(self, rows: list[Row], certain: list[Row]) -> None:
-        """Start over from a sample. The categories of the `certain` rows get columns however rare they are."""
+    def refit(self, rows: list[Row], declared: list[Row]) -> None:
+        """Start over from a sample. The categories of the `declared` rows get columns however rare they are."""
         self._columns, self._candidates, self._numbers = [], {}, {}
         numbers: dict[str, list[float]] = defaultdict(list)
-        for row in rows + certain:
+        for row in rows + declared:
             for feature, value in row.items():
                 if type(value) is float:
                     numbers[feature].append(value)
         counts = Counter(category for row in rows for category in set(categories(row)))
         self._identifiers = _identifiers(counts)
-        for category in (category for row in certain for category in categories(row)):
+        for category in (category for row in declared for category in categories(row)):
             counts[category] = max(counts[category], self.max_columns + self._min_count)
 
         ramps = max(1, min(RAMPS, self.max_columns // (2 if counts else 1) // max(len(numbers), 1)))
         for feature, values in sorted(numbers.items()):
-            self._add_number(feature, values, ramps, 0.0, sometimes_missing=len(values) < len(rows + certain))
+            self._add_number(feature, values, ramps, 0.0, sometimes_missing=len(values) < len(rows + declared))
         for category, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]))):
             self.count_category(category, 0.0, count)
 

@@ -1,6 +1,7 @@
 """Creates, changes and deletes experiments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from optimist.engine.engine import Engine
 from optimist.errors import ConflictError, UnknownExperimentError, VersionMismatchError
@@ -8,21 +9,30 @@ from optimist.experiments.config import Config
 from optimist.experiments.definition import Definition
 
 
-async def put(engine: Engine, name: str, config: Config, version: int | None, dry_run: bool) -> tuple[Config, bool]:
-    """Make `config` the experiment's configuration. Returns it as it is stored, and whether that created it."""
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """What an edit did, or would do."""
+
+    config: Config  # as it is stored
+    creates: bool = False
+    restarts: Sequence[str] = ()  # the arms whose evidence starts again
+
+
+async def put(engine: Engine, name: str, config: Config, version: int | None, dry_run: bool) -> Edit:
+    """Make `config` the experiment's configuration, and create the experiment if need be."""
     while True:
         try:
-            return await edit(engine, name, lambda definition: definition.completed(config), version, dry_run), False
+            return await edit(engine, name, lambda definition: definition.completed(config), version, dry_run)
         except UnknownExperimentError:
             _check_version(0, version)
             definition = Definition.first(config)
             if dry_run or await engine.store.create(name, definition):
-                return config, True
+                return Edit(config, creates=True)
 
 
 async def edit(
     engine: Engine, name: str, change: Callable[[Definition], Config], version: int | None, dry_run: bool = False
-) -> Config:
+) -> Edit:
     """Apply `change` to the latest definition: again if another edit gets in first, unless `version` forbids it."""
     while True:
         state = await engine.current(name)
@@ -30,7 +40,7 @@ async def edit(
         _check_version(definition.version, version)
         config = change(definition)
         if config.model_dump_json() == definition.config.model_dump_json():
-            return config
+            return Edit(config)
         try:
             revised = definition.revised(config, model.learner.dimensions)
             stored = dry_run or await engine.store.define(name, revised, state.revision)
@@ -41,7 +51,7 @@ async def edit(
             fresh = Definition.first(config, definition.version + 1)
             stored = dry_run or await engine.store.create(name, fresh, replaces=state.position)
         if stored:
-            return config
+            return Edit(config, restarts=definition.revalued_by(config) if model.started else ())
 
 
 async def reset(engine: Engine, name: str, version: int | None) -> None:

@@ -1,9 +1,18 @@
-"""Forgets units."""
+"""Looks units up, and forgets them."""
 
 from contextlib import suppress
 
 from optimist.engine.engine import Engine
-from optimist.errors import UnknownExperimentError
+from optimist.errors import NotFoundError, UnknownExperimentError
+
+
+async def arm_of(engine: Engine, name: str, unit: str) -> str:
+    """Return a unit's own arm or, if it has only ever seen a pin, that one."""
+    state = await engine.current(name)
+    assignment = await engine.store.assignment(name, state.signer.digest(unit))
+    if not assignment or assignment.has_expired(engine.now(name), state.model.config):
+        raise NotFoundError("unit: it has no arm in this experiment. It has never been here, or has been forgotten.")
+    return assignment.own_arms[0] if assignment.own_arms else assignment.served[0].arm
 
 
 async def erase(engine: Engine, name: str, unit: str) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints
+from optimist.arrays import Floats, Ints, padded
 from optimist.experiments.definition import Definition
 from optimist.models.actions import ActionSet, DecisionRequest
 from optimist.policies.base import Round, Selection
@@ -17,7 +17,7 @@ from optimist.stats.events import Rewards
 from optimist.stats.evidence import Evidence
 from optimist.stored import Stored
 
-# Within a round, like requests may all get the same arm, so long rounds would herd them.
+# Within a round, like requests may all get the same arm, so long rounds would send too many to it.
 SHORT_ROUND = 64
 
 
@@ -34,21 +34,28 @@ class Learner(Stored, ABC):
     It also decides what the log keeps of a decision's features: its payload, which no other code looks into.
     """
 
-    STORED = {"arms": "evidence"}
+    # A model stores its learner under `evidence`, so these keys begin with `evidence.arms`.
+    STORED = {"arms": "evidence", "restarted_at": "restarted_at"}
 
     def __init__(self, definition: Definition, *, corrects_drift: bool) -> None:
         self.evidence = Evidence(definition.config.reward, corrects_drift=corrects_drift)
+        self.restarted_at: Floats = np.zeros(0)  # for each slot: it learns from no decision that was made earlier
 
     # Learning from the log
 
     def define(self, at: float, definition: Definition) -> None:
         """Take on a definition. It is called before anything else, and again after every edit."""
         config = definition.config
-        self.arms, self.learning = ActionSet.of_arms(definition), config.policy.learning
+        self.arms, self.options = ActionSet.of_arms(definition), config.policy.options
         self._definition, self.evidence.reward = definition, config.reward
         self.evidence.forgetting.set_half_life(at, config.half_life_s)
         self.advance(at)
-        self.evidence.grow(len(self.names))
+        self.grow()
+
+    def restart(self, at: float, slot: int) -> None:
+        """Discard what is known of an arm, because it now shows something else. `define` follows."""
+        self.restarted_at[slot] = at
+        self.evidence.clear(slot)
 
     @property
     def names(self) -> list[str]:
@@ -94,12 +101,12 @@ class Learner(Stored, ABC):
         return [request.context for request in requests]
 
     def fork(self, now: float) -> Self:
-        """Return a copy that can `assume` decisions without touching this one."""
+        """Return a copy that can take `add_pending` without touching this one."""
         fork = copy.copy(self)
         fork.evidence = self.evidence.fork()
         return fork
 
-    def assume(self, selection: Selection) -> None:
+    def add_pending(self, selection: Selection) -> None:
         """Count a selection toward exploration, as decisions whose rewards are pending. Call it only on a fork."""
         np.add.at(self.evidence.decisions, selection.arms, 1.0)
 
@@ -133,3 +140,8 @@ class Learner(Stored, ABC):
     def statistics(self) -> LinearStatistics:
         """Return its regressions, as `GET /experiments/{name}/model` shows them."""
         return LinearStatistics(arms={})
+
+    def grow(self) -> None:
+        """Make room in every statistic for each of `names`."""
+        self.evidence.grow(len(self.names))
+        self.restarted_at = padded(self.restarted_at, len(self.names))

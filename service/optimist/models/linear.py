@@ -46,8 +46,8 @@ class LinearLearner(Learner):
     def __init__(self, definition: Definition) -> None:
         assert definition.features
         super().__init__(definition, corrects_drift=False)
-        self.learning = definition.config.policy.learning
-        self.encoder = FeatureEncoder(definition.features, intercept=self.learning.intercept)
+        self.options = definition.config.policy.options
+        self.encoder = FeatureEncoder(definition.features, intercept=self.options.intercept)
         self._warm_up = WarmUp(is_needed=bool(self.encoder.named))
         self._uncalibrated = np.zeros(2)  # decisions and rewards since the last calibration
         self._frozen_theta: Floats | None = None  # set in a fork
@@ -66,10 +66,10 @@ class LinearLearner(Learner):
         earlier = self.encoder.layout
         self.encoder.observe_actions(self.arms.features, at)
         self._widen(earlier)
-        if self.learning.corrects_delay:
+        if self.options.penalty is None or self.options.corrects_delay:
             self._calibrate(at)
         else:
-            self.regression.set_prior(self.learning.penalty or 1.0)
+            self.regression.set_prior(self.options.penalty)
 
     def advance(self, at: float) -> None:
         if (factor := self.evidence.advance(at)) != 1:
@@ -127,7 +127,7 @@ class LinearLearner(Learner):
         leverage /= response_rate
         sample = partial(self._sample, vectors, mean, leverage)
         information = self.regression.fitted.information
-        predictions = Predictions(mean, leverage, calibration.noise, calibration.skew, information, sample)
+        predictions = Predictions(mean, leverage, calibration.noise, calibration.relative_skew, information, sample)
         selection = contextual_selection(
             self._policy,
             predictions,
@@ -144,17 +144,17 @@ class LinearLearner(Learner):
         fork.regression, fork._frozen_theta = self.regression.fork(), self.theta(now)
         return fork
 
-    def assume(self, selection: Selection) -> None:
+    def add_pending(self, selection: Selection) -> None:
         assert selection.vectors is not None
         if not self._definition.brings_actions:  # those have no slots until they are logged
-            super().assume(selection)
+            super().add_pending(selection)
         self.regression.add_decisions(np.array(selection.arms), selection.vectors)
 
     # Reading
 
     def theta(self, now: float) -> Floats:
         """Return θ̂. If the policy corrects for delay, each pending reward is taken to be its arm's average."""
-        if not self.learning.corrects_delay:
+        if not self.options.corrects_delay:
             return self.regression.theta()
         return self.regression.theta(self._expected(now)) if self._frozen_theta is None else self._frozen_theta
 
@@ -196,8 +196,8 @@ class LinearLearner(Learner):
         """Draw the means from the posterior, as [count, requests, arms]."""
 
     @abstractmethod
-    def _block_means(self, arm_means: Floats, pooled_mean: float) -> Floats | float:
-        """Return what a pending reward is taken to be, in each block of the regression."""
+    def _pending_rewards(self, shares: Floats, counts: Floats, arm_means: Floats, pooled_mean: float) -> Floats:
+        """Return the reward still due for a decision in each cohort and block, given the shares that are pending."""
 
     def _action_set(self, actions: list[Action]) -> ActionSet:
         """Check and pack the actions that a request brings."""
@@ -224,8 +224,8 @@ class LinearLearner(Learner):
         self.regression = Regression(
             shared=self.shares_regression,
             dimensions=self.dimensions,
-            penalty=self.learning.penalty or 1.0,
-            silence_is_zero=self.evidence.silence_is_zero,
+            penalty=self.options.penalty or 1.0,
+            missing_is_zero=self.evidence.missing_is_zero,
         )
         self.regression.grow(len(self.evidence.decisions))
         self._calibration = Calibration()
@@ -283,20 +283,20 @@ class LinearLearner(Learner):
             expected=self._expected(at),
             response_rate=evidence.response_rate,
         )
-        if self.learning.penalty is None:
+        if self.options.penalty is None:
             features = np.unique(encoder.column_features(), return_inverse=True)[1]
             self._calibration.fit(self.regression, Columns(features, encoder.has_lists, encoder.intercept), inputs)
         else:
             self._calibration.fit_noise(self.regression, inputs)
-            if self.learning.corrects_delay:
-                self.regression.set_prior(self.learning.penalty, 0.0, inputs.response_rate)
+            if self.options.corrects_delay:
+                self.regression.set_prior(self.options.penalty, 0.0, inputs.response_rate)
 
     def _response_rate(self, now: float) -> float:
         """Return the share of the decisions in Σ that the means will come to rest on."""
         evidence = self.evidence
-        if self.learning.corrects_delay:
+        if self.options.corrects_delay:
             return self._calibration.response_rate
-        if evidence.silence_is_zero:
+        if evidence.missing_is_zero:
             return 1.0
         return float((evidence.trials(now).sum() + 1) / (evidence.decisions.sum() + 1))
 
@@ -304,15 +304,14 @@ class LinearLearner(Learner):
         """Return what the pending rewards are expected to add to b."""
         evidence = self.evidence
         shares, counts = evidence.outcomes(now)
-        pending_cohorts = (shares < 0.999).nonzero()[0]
+        pending_cohorts = (shares.min(axis=1, initial=1) < 0.999).nonzero()[0]
         if not len(pending_cohorts):
             return 0.0
-        first, observed = pending_cohorts[0], np.maximum(shares @ counts, evidence.rewarded)
+        first, observed = pending_cohorts[0], np.maximum((shares * counts).sum(axis=0), evidence.rewarded)
         pooled = evidence.sums.sum() / (observed.sum() + 1)
         # An arm's own average is worth trusting from about as many decisions as bring a few rewards.
         prior = 3 * (observed.sum() + 1) / (evidence.rewarded.sum() + 1)
-        means = self._block_means((evidence.sums + prior * pooled) / (observed + prior), pooled)
-        vectors = self._cohort_vectors[first : len(shares)]
-        pending = (1 - shares[first:]) @ vectors.reshape(len(vectors), -1)
-        expected: Floats = means * pending.reshape(vectors.shape[1:])
+        means = (evidence.sums + prior * pooled) / (observed + prior)
+        due = self._pending_rewards(1 - shares[first:], counts[first:], means, pooled)
+        expected: Floats = np.matvec(self._cohort_vectors[first : len(shares)].transpose(1, 2, 0), due.T)
         return expected

@@ -1,12 +1,13 @@
 """An experiment's model: all that is known about it, as a fold over its log."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optimist.arrays import Ints
+from optimist.arrays import Floats, Ints
 from optimist.experiments.definition import Definition
 from optimist.models.actions import DecisionRequest
 from optimist.models.learner import Learner
@@ -14,7 +15,7 @@ from optimist.models.per_arm import PerArmLearner
 from optimist.models.plain import PlainLearner
 from optimist.models.shared import SharedLearner
 from optimist.policies.base import MAX_ROUND
-from optimist.stats.events import Decisions, ImportedResults, Rewards
+from optimist.stats.events import RETURNING, Decisions, ImportedResults, Rewards, TrialUpdates
 from optimist.stats.history import History
 from optimist.stats.tally import Tally
 from optimist.stored import Stored
@@ -61,6 +62,8 @@ class Model(Stored):
         """Rebuild a model from what its `dump` returned."""
         model = cls(definition)
         model.restore(arrays)
+        model.learner.grow()  # a statistic that the snapshot lacks has yet to be sized for its actions
+        model._grow()
         return model
 
     @property
@@ -72,15 +75,20 @@ class Model(Stored):
         """Take on a new definition."""
         if definition.features != self.definition.features:  # they are fixed before the first decision
             self.tally, self.history, self.learner = Tally(), History(), learner_for(definition)
+        revalued = definition.value_versions.items() - self.definition.value_versions.items()
         self.definition, config = definition, definition.config
+        for arm, _ in sorted(revalued) if not definition.brings_actions else ():
+            self.learner.restart(at, definition.slots.index(arm))
+            self.history.restart(at, definition.slots.index(arm))
         self.learner.define(at, definition)
         if self.tally.decisions.any():
             self.new_arms += range(len(self.tally.decisions), len(self.names))
         self._grow()
+        self._plan = self._planned_shares()
 
         # Every request reads these, and the fields of a pydantic model are slow to get at.
         self.config, self.pinned, self.has_features = config, config.pinned, bool(definition.features)
-        self.allows_bulk = self.learner.learning.allows_prefetch and not self.has_features
+        self.allows_bulk = self.learner.options.allows_bulk and not self.has_features
         self.bare_request: DecisionRequest | None = None  # one with no options, if the experiment takes it
         if config.arms and not self.has_features and config.policy.works_without_features:
             self.bare_request = self.learner.request(None, None).imposing(config.pinned, "pinned")
@@ -95,13 +103,13 @@ class Model(Stored):
     def open_cohort(self, at: float) -> None:
         """Start the cohort that the next decisions join."""
         self.started = True
-        self.history.open_cohort(at)
+        self.history.open_cohort(at, self.definition.version, self._plan)
         self.learner.advance(at)
         self.learner.open_cohort(at)
 
     def room_in_cohort(self) -> tuple[int, float]:
         """Return how many more decisions may join the newest cohort, and until when, if the model `allows_bulk`."""
-        if not self.history.timeline.size:
+        if self.history.newest_version != self.definition.version:
             return 0, 0.0
         opened, size = self.history.newest_cohort()
         room = bulk_size(int(self.tally.decisions.sum()) - size) - size
@@ -109,18 +117,35 @@ class Model(Stored):
 
     def join_cohort(self, decisions: Decisions) -> None:
         """Add decisions to the newest cohort. Without features, it makes no difference how many come at a time."""
-        decisions.slots = self._slots_of(decisions.slots, decisions.payloads)
+        if not decisions.payloads:  # all are deferred
+            return
+        slots = decisions.slots = self._slots_of(decisions.slots, decisions.payloads)
+        if decisions.returning and self.definition.brings_actions:  # a unit's action has no slot until it is logged
+            decisions.returning.slots = slots[decisions.flags & RETURNING != 0]
         self.tally.add_decisions(decisions)
         self.history.add_decisions(decisions)
-        self.learner.add_decisions(decisions.slots, decisions.payloads, None)
+        if decisions.made_at is None:
+            self.learner.add_decisions(slots, decisions.payloads, None)
+        elif (current := decisions.made_at >= self.learner.restarted_at[slots]).any():
+            self.learner.add_decisions(slots[current], list(compress(decisions.payloads, current.tolist())), None)
 
-    def add_rewards(self, at: float, rewards: Rewards, flags: Ints) -> None:
-        """Add a batch of rewards. `flags` are those of their decisions."""
+    def add_feedback(self, at: float, rewards: Rewards, updates: TrialUpdates, made_at: Floats) -> None:
+        """Add rewards and, where the value is NaN, exposures, for decisions that were made at those times."""
         rewards.slots = self._slots_of(rewards.slots, rewards.payloads)
+        if self.definition.brings_actions:
+            updates.trials.slots = rewards.slots
+        self.history.update_trials(updates, adds_up=self.learner.evidence.missing_is_zero)
+        if not (is_reward := ~np.isnan(rewards.values)).all():
+            rewards, made_at = rewards.where(is_reward), made_at[is_reward]
+        if not rewards.payloads:
+            return
         self.tally.add_rewards(rewards)
-        self.history.add_rewards(at, rewards, flags)
-        self.learner.advance(at)
-        self.learner.add_rewards(at, self._capped(rewards), None)
+        self.history.add_rewards(at, rewards)
+        if not (current := made_at >= self.learner.restarted_at[rewards.slots]).all():
+            rewards = rewards.where(current)
+        if rewards.payloads:
+            self.learner.advance(at)
+            self.learner.add_rewards(at, self._capped(rewards), None)
 
     def add_import(self, at: float, results: ImportedResults) -> None:
         """Add imported results. They teach the policy and count in the totals, but no report rests on them."""
@@ -139,8 +164,17 @@ class Model(Stored):
             learner.evidence.scale.count(results.values[many], results.counts[many])
             learner.add_rewards(at, results.rewards(at, many), results.counts[many])
 
+    def _planned_shares(self) -> Floats:
+        """Return each arm's share of the randomised traffic. It is empty where requests bring their own actions."""
+        arms, config = self.learner.arms, self.definition.config
+        if self.definition.brings_actions:
+            return np.zeros(0)
+        even: Floats = arms.playable / max(arms.playable.sum(), 1)
+        weighted = even * [config.policy.arm_weights.get(name, 0.0) for name in arms.ids]
+        return config.holdout * even + (1 - config.holdout) * weighted / weighted.sum() if weighted.any() else even
+
     def _capped(self, rewards: Rewards) -> Rewards:
-        return self.learner.evidence.scale.admit(rewards, caps_outliers=self.learner.learning.caps_outliers)
+        return self.learner.evidence.scale.record_and_cap(rewards, caps_outliers=self.learner.options.caps_outliers)
 
     def _promote_new_arms(self, at: float) -> None:
         """Count an arm as new no more, once enough of its outcomes are known or it has caught up with the others."""

@@ -15,6 +15,12 @@ class PerArmLearner(LinearLearner):
 
     shares_regression = False
 
+    def restart(self, at: float, slot: int) -> None:
+        super().restart(at, slot)
+        self.regression.clear(slot)
+        self._cohort_vectors[:, slot] = 0
+        self._warm_up.clear(slot)
+
     def describe(self, logged_slots: list[int], payloads: list[bytes]) -> Logged:
         return Logged([self.names[slot] for slot in logged_slots], list(map(self.encoder.context.unpack, payloads)))
 
@@ -34,5 +40,5 @@ class PerArmLearner(LinearLearner):
     def _sample(self, vectors: Floats, mean: Floats, leverage: Floats, count: int, rng: np.random.Generator) -> Floats:
         return mean + np.sqrt(self._calibration.noise * leverage) * rng.standard_normal((count, *mean.shape))
 
-    def _block_means(self, arm_means: Floats, pooled_mean: float) -> Floats:
-        return arm_means[:, None]
+    def _pending_rewards(self, shares: Floats, counts: Floats, arm_means: Floats, pooled_mean: float) -> Floats:
+        return shares * arm_means

@@ -41,8 +41,11 @@ class SharedLearner(LinearLearner):
             has_own = name in slots or len(slots) < limits.COUNTED_ACTIONS
             found.append(slots.setdefault(name if has_own else OTHER_ACTIONS, len(slots)))
         if len(slots) > len(self.evidence.decisions):
-            self.evidence.grow(len(slots))
+            self.grow()
         return np.array(found, np.intp)
+
+    def restart(self, at: float, slot: int) -> None:
+        """Keep the regression, which is about features that arms share. The arm gets a new `_identity` in it."""
 
     def round_size(self, requests: list[DecisionRequest]) -> int:
         arms = max(len(request.eligible) for request in requests)
@@ -66,7 +69,9 @@ class SharedLearner(LinearLearner):
             arms = {arm.id: arm for arm in definition.config.arms}
             stand_in = definition.config.arms[0]  # a dropped arm is never eligible, so any features can hold its place
             in_slots = (arms.get(name, stand_in) for name in self.arms.ids)
-            self.arms.features = [self.encoder.action.pack(arm.features, arm.id) for arm in in_slots]
+            self.arms.features = [
+                self.encoder.action.pack(arm.features, _identity(arm.id, definition)) for arm in in_slots
+            ]
 
     def _action_set(self, actions: list[Action]) -> ActionSet:
         action_set = self.arms.of_ids([action["id"] for action in actions])
@@ -96,5 +101,13 @@ class SharedLearner(LinearLearner):
         sample: Floats = mean + np.moveaxis(vectors @ errors, -1, 0) * scale
         return sample
 
-    def _block_means(self, arm_means: Floats, pooled_mean: float) -> float:
-        return pooled_mean
+    def _pending_rewards(self, shares: Floats, counts: Floats, arm_means: Floats, pooled_mean: float) -> Floats:
+        pending = (shares * counts).sum(axis=1, keepdims=True) / np.maximum(counts.sum(axis=1, keepdims=True), 1e-100)
+        rewards: Floats = pooled_mean * pending
+        return rewards
+
+
+def _identity(arm: str, definition: Definition) -> str:
+    """Return the feature that stands for an arm itself. It changes with the arm's value."""
+    version = definition.value_versions.get(arm)
+    return f"{arm} (version {version})" if version else arm

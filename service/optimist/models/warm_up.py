@@ -3,12 +3,12 @@
 import numpy as np
 
 from optimist.arrays import Floats, Ints
-from optimist.stats.events import Rewards
+from optimist.stats.events import Reward, Rewards
 from optimist.stored import Stored
 
 # Columns are chosen again whenever the decisions have doubled, up to this many, however long that takes.
 WARM_UP_DECISIONS = 1_024
-REWARDS_A_DECISION = 8  # that count as one, so that repeated rewards cannot make what is kept grow for ever
+REWARDS_A_DECISION = 8  # this many rewards count as one decision, which bounds what is kept
 
 
 class WarmUp(Stored):
@@ -40,6 +40,11 @@ class WarmUp(Stored):
         """Keep rewards, unless the warm-up is over."""
         if self._refit_at:
             self._rewards += rewards.rows()
+
+    def clear(self, slot: int) -> None:
+        """Discard one arm's events."""
+        self._decisions = [(time, own, payload) for time, own, payload in self._decisions if own != slot]
+        self._rewards = [row for row in self._rewards if Reward(*row).slot != slot]
 
     def decisions(self) -> tuple[Floats, Ints, list[bytes]]:
         """Return the time, the slot and the payload of each kept decision."""

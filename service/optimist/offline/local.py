@@ -15,6 +15,7 @@ from optimist.schema.requests import ChooseRequest
 from optimist.stats.events import ImportedResults
 from optimist.store import frames
 from optimist.store.ids import Signer
+from optimist.store.records import MICROSECONDS, pack_records
 from optimist.store.state import State
 
 PLAIN = ChooseRequest(experiment="local")
@@ -63,8 +64,8 @@ class LocalExperiment:
 
 
 def _records(decisions: Sequence[DecisionRow]) -> list[bytes]:
-    return frames.pack_records(DecisionBatch.of_rows(decisions))
+    return pack_records(DecisionBatch.of_rows(decisions))
 
 
 def _microseconds(seconds: float) -> int:
-    return round(seconds * frames.MICROSECONDS)
+    return round(seconds * MICROSECONDS)

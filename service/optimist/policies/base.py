@@ -38,7 +38,7 @@ class Selection:
     gaps: list[float]  # the estimated regret of that decision, where the context decides which arm is best
     mean: Floats  # [arms], as the first request saw them
     bonus: Floats
-    vectors: Floats | None = None  # [decisions, d]: the features of each, for `Learner.assume`
+    vectors: Floats | None = None  # [decisions, d]: the features of each, for `Learner.add_pending`
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ class Predictions:
     mean: Floats  # [requests, arms]
     leverage: Floats  # xᵀΣ⁻¹x: the variance of each mean, in units of the noise
     noise: float  # the variance of a reward around its mean
-    skew: float  # of the rewards, from −1 to 1
+    relative_skew: float  # of the rewards, from −1 to 1
     information: Callable[[], Floats]  # ln(det Σ / λᵈ), for all arms or for each
     sample: Callable[[int, np.random.Generator], Floats]  # that many posterior draws of `mean`
 
@@ -59,18 +59,18 @@ class Predictions:
 
 
 @dataclass(frozen=True, slots=True)
-class Learning:
+class LearnerOptions:
     """How a policy wants its learner to treat the data. The defaults take it as it is, as the textbooks do."""
 
     caps_outliers: bool = False
     corrects_delay: bool = False  # whether a regression allows for rewards that are pending or will never come
-    allows_prefetch: bool = False
+    allows_bulk: bool = False
     penalty: float | None = 1.0  # the ridge penalty λ, or None to fit it to the data
     intercept: bool = True
 
 
-TEXTBOOK = Learning()
-CALIBRATED = Learning(caps_outliers=True, corrects_delay=True, allows_prefetch=True, penalty=None)
+TEXTBOOK = LearnerOptions()
+CALIBRATED = LearnerOptions(caps_outliers=True, corrects_delay=True, allows_bulk=True, penalty=None)
 
 
 class Policy(Strict, ABC):
@@ -85,7 +85,7 @@ class Policy(Strict, ABC):
     name: str
 
     @property
-    def learning(self) -> Learning:
+    def options(self) -> LearnerOptions:
         """How its learner is to treat the data."""
         return TEXTBOOK
 
@@ -132,7 +132,9 @@ class ContextualPolicy(Policy):
     works_with_features: ClassVar = True
 
     @abstractmethod
-    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def probabilities_and_bonuses(
+        self, predictions: Predictions, round_: Round, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
         """Return the probability and the bonus of every arm, each as [requests, arms]."""
 
     def linear_regret_bound(self, decisions: float, information: Callable[[], Floats]) -> float | None:

@@ -31,6 +31,6 @@ class ExploreCommit(TextbookPolicy):
         # Only an arm's first N decisions count, so what happens after the commitment does not undo it.
         earlier = timeline.decisions.cumsum(axis=0) - timeline.decisions
         shares = ((pulls - earlier) / np.maximum(timeline.decisions, 1e-9)).clip(0, 1)
-        observed = (shares * (timeline.decisions if evidence.silence_is_zero else timeline.rewarded)).sum(axis=0)
+        observed = (shares * (timeline.decisions if evidence.missing_is_zero else timeline.rewarded)).sum(axis=0)
         mean = self.on_scale(evidence, (shares * timeline.sums).sum(axis=0), observed)
         return mean, np.where(evidence.decisions + ahead < pulls, np.inf, 0.0)

@@ -30,7 +30,7 @@ class IndexPolicy(PlainPolicy):
     def select(self, evidence: Evidence, round_: Round, rng: np.random.Generator) -> Selection:
         """Serve the requests in turn, from a table of each arm's score after 0, 1, 2… more decisions.
 
-        The table holds the total count of decisions still, so a round adds at most 2% to it.
+        The table treats the total number of decisions as constant, so a round adds at most 2% to it.
         """
         size = round_.size if round_.is_prefetch else min(round_.size, 1 + int(evidence.decisions.sum()) // 50)
         mean, bonus = self._score_table(evidence, round_.now, size + 1)
@@ -99,7 +99,7 @@ class TextbookPolicy(IndexPolicy):
         return high - low if evidence.reward.bounded else 1.0
 
     def plain_means(self, evidence: Evidence, ahead: Floats) -> Floats:
-        return self.on_scale(evidence, evidence.sums, evidence.observed + ahead * evidence.silence_is_zero)
+        return self.on_scale(evidence, evidence.sums, evidence.observed + ahead * evidence.missing_is_zero)
 
     def on_scale(self, evidence: Evidence, sums: Floats, observed: Floats) -> Floats:
         """Return each arm's average on that scale, or 0 if it has none."""

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from optimist.arrays import Floats
-from optimist.policies.base import ContextualPolicy, Learning, Predictions, Round
+from optimist.policies.base import ContextualPolicy, LearnerOptions, Predictions, Round
 from optimist.policies.selection import best_of
 
 # The calibrated bonus, in posterior standard deviations: more where rewards are rare, and less where failures are.
@@ -40,22 +40,24 @@ class LinUCB(ContextualPolicy):
         return self
 
     @property
-    def learning(self) -> Learning:
+    def options(self) -> LearnerOptions:
         calibrates = self.alpha is None and self.beta is None
-        return Learning(
+        return LearnerOptions(
             caps_outliers=calibrates,
             corrects_delay=calibrates,
             penalty=self.lambda_ or (None if calibrates else 1.0),
             intercept=calibrates if self.intercept is None else self.intercept,
         )
 
-    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def probabilities_and_bonuses(
+        self, predictions: Predictions, round_: Round, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
         if self.alpha is not None:
             bonus = self.alpha * np.sqrt(predictions.leverage)
         elif self.beta:
             bonus = self._theory_radius(predictions.information()) * np.sqrt(predictions.leverage)
         else:
-            bonus = (WIDTH + SKEW_WIDTH * predictions.skew) * predictions.errors
+            bonus = (WIDTH + SKEW_WIDTH * predictions.relative_skew) * predictions.errors
         return best_of(predictions.mean + bonus, round_.eligible), bonus
 
     def linear_regret_bound(self, decisions: float, information: Callable[[], Floats]) -> float | None:

@@ -1,4 +1,4 @@
-"""From scores to the chance of each arm, and from chances to arms."""
+"""From scores to the probability of each arm, and from probabilities to arms."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ MAX_LEVERAGE = 0.25
 
 
 def best_of(scores: Floats, eligible: Bools) -> Floats:
-    """Return the chance of each arm, along the last axis, when the highest eligible score wins and ties break at
+    """Return the probability of each arm, along the last axis, when the highest eligible score wins and ties break at
     random.
     """
     scores = np.where(eligible, scores, -np.inf)
@@ -21,7 +21,7 @@ def best_of(scores: Floats, eligible: Bools) -> Floats:
 
 
 def draw(probabilities: Floats, round_: Round, rng: np.random.Generator) -> Ints:
-    """Return one arm for each request, from [requests, arms] chances."""
+    """Return one arm for each request, from [requests, arms] probabilities."""
     cumulative = probabilities.cumsum(axis=1)
     arms: Ints = (cumulative > rng.random((round_.size, 1)) * cumulative[:, -1:]).argmax(axis=1)
     for request, arm in round_.imposed.items():
@@ -49,7 +49,7 @@ def contextual_selection(
     response_rate: float,
 ) -> Selection:
     """Draw arms as the policy weighs them, and keep them up to the one after which the model must be updated."""
-    probabilities, bonus = policy.weigh(predictions, round_, rng)
+    probabilities, bonus = policy.probabilities_and_bonuses(predictions, round_, rng)
     arms, requests = draw(probabilities, round_, rng), np.arange(round_.size)
     blocks = [0] * round_.size if shares_regression else arms.tolist()
     size = _count_within(blocks, predictions.leverage[requests, arms].tolist(), MAX_LEVERAGE / response_rate)

@@ -5,7 +5,15 @@ from typing import Literal
 import numpy as np
 
 from optimist.arrays import Floats
-from optimist.policies.base import CALIBRATED, ContextualPolicy, Learning, PlainPolicy, Predictions, Round, Selection
+from optimist.policies.base import (
+    CALIBRATED,
+    ContextualPolicy,
+    LearnerOptions,
+    PlainPolicy,
+    Predictions,
+    Round,
+    Selection,
+)
 from optimist.policies.selection import best_of, drawn_selection
 from optimist.stats.evidence import Evidence
 
@@ -24,7 +32,7 @@ class Thompson(PlainPolicy, ContextualPolicy):
     name: Literal["thompson"] = "thompson"
 
     @property
-    def learning(self) -> Learning:
+    def options(self) -> LearnerOptions:
         return CALIBRATED
 
     def select(self, evidence: Evidence, round_: Round, rng: np.random.Generator) -> Selection:
@@ -32,7 +40,9 @@ class Thompson(PlainPolicy, ContextualPolicy):
         probabilities = best_of(samples[:, None], round_.eligible).mean(axis=0)
         return drawn_selection(probabilities, round_, samples.mean(axis=0), samples.std(axis=0), rng)
 
-    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def probabilities_and_bonuses(
+        self, predictions: Predictions, round_: Round, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
         samples = predictions.sample(max(_sample_count(round_) // round_.size, MIN_SAMPLES), rng)
         return best_of(samples, round_.eligible).mean(axis=0), predictions.errors
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from optimist.arrays import Floats
-from optimist.policies.base import CALIBRATED, Learning
+from optimist.policies.base import CALIBRATED, LearnerOptions
 from optimist.policies.index import IndexPolicy
 from optimist.stats.evidence import Evidence
 
@@ -30,7 +30,7 @@ class UCB(IndexPolicy):
     name: Literal["ucb"] = "ucb"
 
     @property
-    def learning(self) -> Learning:
+    def options(self) -> LearnerOptions:
         return CALIBRATED
 
     def scores(self, evidence: Evidence, now: float, ahead: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from optimist.arrays import Floats
-from optimist.policies.base import CALIBRATED, ContextualPolicy, Learning, PlainPolicy, Predictions, Round, Selection
+from optimist.policies.base import (
+    CALIBRATED,
+    ContextualPolicy,
+    LearnerOptions,
+    PlainPolicy,
+    Predictions,
+    Round,
+    Selection,
+)
 from optimist.policies.selection import drawn_selection
 from optimist.schema.fields import MEMBER, Text
 from optimist.schema.reward import RewardSpec
@@ -30,7 +38,7 @@ class Uniform(PlainPolicy, ContextualPolicy):
     )
 
     @property
-    def learning(self) -> Learning:
+    def options(self) -> LearnerOptions:
         return CALIBRATED
 
     @property
@@ -56,7 +64,9 @@ class Uniform(PlainPolicy, ContextualPolicy):
         mean = evidence.sums / np.maximum(evidence.observed, 1e-100)
         return drawn_selection(self._probabilities(round_), round_, mean, np.zeros_like(mean), rng)
 
-    def weigh(self, predictions: Predictions, round_: Round, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def probabilities_and_bonuses(
+        self, predictions: Predictions, round_: Round, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
         return self._probabilities(round_), np.zeros_like(predictions.mean)
 
     def _probabilities(self, round_: Round) -> Floats:

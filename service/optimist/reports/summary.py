@@ -33,7 +33,7 @@ class Summary(BaseModel):
     def of(cls, name: str, model: Model) -> Self:
         """Summarise a model."""
         tally, definition = model.tally, model.definition
-        means = tally.means(model.learner.evidence.silence_is_zero)
+        means = tally.means(model.learner.evidence.missing_is_zero)
         columns = (column.tolist() for column in (tally.decisions, tally.rewards, tally.reward_sum, means))
         arms = {
             arm: ArmTotals(

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from optimist.models.model import Model
 from optimist.reports.regret import shortfalls
-from optimist.stats.history import Kind
+from optimist.stats.history import stretches
 
 POINTS, MIN_DECISIONS = 50, 40
 
@@ -23,15 +23,18 @@ class Trend(BaseModel):
     def of(cls, model: Model) -> Self:
         """Read the trend from a model's history."""
         history = model.history
-        counts = history.arms(*Kind).decisions
+        counts = history.shown
         sizes = counts.sum(axis=1)
         if not sizes.any():
             return cls(times=[], decisions={name: [] for name in model.names}, regret=[])
         # The newest and the oldest cohorts are too small for a share to mean much.
-        firsts = history.stretches(max(sizes.sum() / POINTS, MIN_DECISIONS))
+        firsts = stretches(sizes, max(sizes.sum() / POINTS, MIN_DECISIONS))
+        weights = sizes + 1e-9  # a cohort may have only deferred decisions
         regret = history.gaps if model.has_features else counts @ shortfalls(model)
         return cls(
-            times=(np.add.reduceat(sizes * history.timeline.times, firsts) / np.add.reduceat(sizes, firsts)).tolist(),
+            times=(
+                np.add.reduceat(weights * history.timeline.times, firsts) / np.add.reduceat(weights, firsts)
+            ).tolist(),
             decisions=dict(
                 zip(model.names, np.add.reduceat(counts, firsts).T.round().astype(int).tolist(), strict=True)
             ),

@@ -60,7 +60,8 @@ class Decision(TypedDict):
 class Outcome(TypedDict):
     """What became of a reward or an exposure.
 
-    `applied`: counted now. `duplicate`: counted before. `ignored`: a different reward came first.
+    `applied`: counted now. `duplicate`: counted before. `ignored`: a different reward came first, or the unit
+    was never exposed.
     """
 
     status: Literal["applied", "duplicate", "ignored"]

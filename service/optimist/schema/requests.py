@@ -52,7 +52,10 @@ class ChooseRequest(TypedDict, total=False):
     ]
     explain: Annotated[bool, _means("Adds every arm's score, as it stood before this choice.")]
     unit: Annotated[
-        Key | None, _means("A user or session. It keeps its arm for `sticky_s`, and its decision for the window.")
+        Key | None, _means("A user or session. It keeps its arm while it is active, and its decision for the window.")
+    ]
+    previous_unit: Annotated[
+        Key | None, _means("The id that it had before logging in. If `unit` has no arm yet, both become one unit.")
     ]
     eligible: Annotated[_Arms | None, _means("The arms that are allowed this time.")]
     top: Annotated[_Ranks | None, _means("Adds a `ranking` of this many arms, each with a decision of its own.")]

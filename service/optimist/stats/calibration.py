@@ -50,11 +50,11 @@ class FitInputs:
 class Calibration(Stored):
     """A regression's noise, and the prior on what its arms share."""
 
-    STORED = {"noise": "noise", "skew": "skew", "response_rate": "response_rate", "common": "_common"}
+    STORED = {"noise": "noise", "skew": "relative_skew", "response_rate": "response_rate", "common": "_common"}
 
     def __init__(self) -> None:
         self.noise = 1.0  # the variance of a reward around its prediction
-        self.skew = 0.0  # the skew of rewards, from −1 to 1: 1 − 2p for conversions at rate p
+        self.relative_skew = 0.0  # the skew of rewards, from −1 to 1: 1 − 2p for conversions at rate p
         self.response_rate = 1.0  # the share of decisions that the means will come to rest on
         self._common: Floats = np.zeros(0)  # the penalty on the centre
 
@@ -115,7 +115,7 @@ class Calibration(Stored):
     def _fit_noise(self, regression: Regression, freedom: float, inputs: FitInputs) -> None:
         """Fit the noise to the rewards that have come. Those that are only expected would fit too well."""
         self.response_rate = inputs.response_rate
-        self.skew = inputs.moments.skew / (inputs.moments.variance * inputs.moments.rarity) ** 0.5
+        self.relative_skew = inputs.moments.skew / (inputs.moments.variance * inputs.moments.rarity) ** 0.5
         theta = regression.theta()
         explained = float(np.vdot(theta, 2 * regression.b - np.matvec(regression.fitted.outer, theta)))
         residual = max(inputs.squares - explained, 0.0)

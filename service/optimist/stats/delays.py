@@ -1,4 +1,4 @@
-"""How long rewards take, learned from those that have come.
+"""How long each arm's rewards take, learned from those that have come.
 
 Counting only the delays seen so far would make them look short, since the long ones have yet to end.
 So each band of delay is measured against the decisions that are old enough to have passed through it.
@@ -6,50 +6,109 @@ So each band of delay is measured against the decisions that are old enough to h
 
 import numpy as np
 
-from optimist.arrays import Floats
+from optimist.arrays import Floats, Ints, padded
 from optimist.stored import Stored
 
 EDGES = np.concatenate([[0], 1e-3 * 2 ** (np.arange(78) / 2)])  # seconds: from a millisecond to over ten years
+BANDS = len(EDGES) - 1
 
-# Delays shorter than this are the network's jitter, and correcting for them would only add noise.
-PROMPT_S = 0.5
+# How many rewards' worth of the pooled delays an arm starts with. That falls to the lesser figure as its own differ.
+POOLED_REWARDS, MIN_POOLED_REWARDS = 300.0, 0.2
+
+
+def band_of(delays: Floats) -> Ints:
+    """Return the band that each delay lies in."""
+    return EDGES[1:-1].searchsorted(delays)
+
+
+def passed_shares(ages: Floats, edges: Floats) -> Floats:
+    """Return how much of each band a decision of each age has passed through, as [bands, ages]."""
+    shares: Floats = np.clip((ages - edges[:-1, None]) / np.diff(edges)[:, None], 0, 1)
+    return shares
+
+
+def prompt_s(window_s: float) -> float:
+    """Return the delay up to which a reward counts as immediate. Correcting for mere jitter only adds noise."""
+    return min(0.5, window_s / 10)
 
 
 class Delays(Stored):
-    """The distribution of the time from a decision to its reward."""
+    """The distribution of the time from a decision to its reward: for each arm, shrunk toward that of all arms."""
 
-    STORED = {"counts": "_counts", "longest": "_longest", "ages": "_ages", "arrived": "_arrived"}
+    STORED = {"counts": "_counts", "longest": "_longest", "ages": "_ages", "pooled": "_pooled", "arrived": "_arrived"}
 
     def __init__(self) -> None:
-        self._counts: Floats = np.zeros(len(EDGES) - 1)
+        self._counts: Floats = np.zeros((BANDS, 0))
         self._longest = 1e-6
+        # The share of the rewards that have come by each of these ages. Until some come late, all come at once.
         self._ages: Floats = np.zeros(1)
-        self._arrived: Floats = np.ones(1)  # until rewards come late, silence is taken at its word
+        self._pooled: Floats = np.ones(1)
+        self._arrived: Floats = np.ones((1, 0))  # [ages, arms]
 
-    def add(self, delays: Floats, weights: Floats) -> None:
+    def grow(self, arms: int) -> None:
+        """Make room for that many arms. New ones start with the pooled delays."""
+        known = self._counts.shape[1]
+        self._counts, self._arrived = padded(self._counts, arms, axis=1), padded(self._arrived, arms, axis=1)
+        self._arrived[:, known:] = self._pooled[:, None]
+
+    def clear(self, slot: int) -> None:
+        """Discard one arm's delays."""
+        self._counts[:, slot], self._arrived[:, slot] = 0, self._pooled
+
+    def add(self, slots: Ints, delays: Floats, weights: Floats) -> None:
         """Count rewards that took that long."""
-        np.add.at(self._counts, EDGES[1:-1].searchsorted(delays), weights)
+        np.add.at(self._counts, (band_of(delays), slots), weights)
         self._longest = float(delays.max(where=weights > 0, initial=self._longest))
 
     def fade(self, factor: float) -> None:
         """Scale down what has been counted."""
         self._counts *= factor
 
-    def fit(self, ages: Floats, sizes: Floats) -> None:
-        """Refresh the estimate, given the age and size of every cohort of decisions."""
+    def fit(self, ages: Floats, sizes: Floats, window_s: float) -> None:
+        """Refresh the estimate, given the age of every cohort and its [cohorts, arms] decisions."""
         rewards = self._counts.sum()
-        if rewards > 1e-9 and self._longest > PROMPT_S:
-            # Nothing is known of delays longer than any seen, so the last band ends there.
-            self._ages = edges = np.append(EDGES[:-1][EDGES[:-1] < self._longest], self._longest)
-            exposed = sizes @ np.clip((ages[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
-            # One reward in a band that few decisions have reached says little, so each starts with some silence.
-            rates = self._counts[: len(exposed)] / (exposed + sizes.sum() / (rewards + 10))
-            self._arrived = np.concatenate([[0], rates.cumsum() / rates.sum()])
+        if rewards <= 1e-9 or self._longest <= prompt_s(window_s):
+            return
+        # Nothing is known of delays longer than any seen, so the last band ends there.
+        self._ages = edges = np.append(EDGES[:-1][EDGES[:-1] < self._longest], self._longest)
+        exposed = passed_shares(ages, edges) @ sizes  # [bands, arms]
+        counts = self._counts[: len(exposed)]
+        # One reward in a band that few decisions have reached says little, so each starts with some unrewarded ones.
+        rates = counts.sum(axis=1) / (exposed.sum(axis=1) + sizes.sum() / (rewards + 10) + 1e-100)
+        self._pooled = _cumulative(rates)
+        self._arrived = _cumulative(_shrunk_rates(counts, exposed, rates))
 
-    def within(self, share: float) -> float:
-        """Return the delay within which that share of the rewards comes."""
-        return float(np.interp(share, self._arrived, self._ages))
+    def pooled_by(self, ages: Floats) -> Floats:
+        """Return the chance that a reward of any arm has come by each age, given that it comes at all."""
+        return np.interp(ages, self._ages, self._pooled)
 
     def arrived_by(self, ages: Floats) -> Floats:
-        """Return the chance that a reward has come by this age, given that it comes at all."""
-        return np.interp(ages, self._ages, self._arrived)
+        """Return the same for each arm, as [ages, arms], or as one column while all rewards come at once."""
+        if len(self._ages) == 1:
+            return np.ones((len(ages), 1))
+        place = np.interp(ages, self._ages, np.arange(float(len(self._ages))))
+        below = np.minimum(place.astype(np.intp), len(self._ages) - 2)
+        lower = self._arrived[below]
+        arrived: Floats = lower + (place - below)[:, None] * (self._arrived[below + 1] - lower)
+        return arrived
+
+
+def _shrunk_rates(counts: Floats, exposed: Floats, pooled_rates: Floats) -> Floats:
+    """Return each arm's rate of rewards in each band, under a gamma prior with the pooled shape.
+
+    The prior weakens with the Kolmogorov–Smirnov distance between an arm's delays and those that the shape predicts.
+    """
+    rewards, shape = counts.sum(axis=0), pooled_rates[:, None] / pooled_rates.sum()
+    expected = shape * exposed
+    distance = abs(_cumulative(counts) - _cumulative(expected)).max(axis=0)
+    prior = MIN_POOLED_REWARDS + POOLED_REWARDS * np.exp(-2 * rewards * distance**2)
+    level = (rewards + 1) / (expected.sum(axis=0) + 1 / pooled_rates.sum())
+    rates: Floats = (counts + prior * shape) / (exposed + prior / level)
+    return rates
+
+
+def _cumulative(amounts: Floats) -> Floats:
+    """Return the share of each column's total that lies before each edge of the bands."""
+    sums = np.concatenate([np.zeros_like(amounts[:1]), amounts.cumsum(axis=0)])
+    shares: Floats = sums / np.maximum(sums[-1], 1e-100)
+    return shares

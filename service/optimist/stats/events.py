@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,9 +14,39 @@ from optimist.schema.answers import Reason
 REASON_CODES: dict[Reason, int] = {"policy": 0, "holdout": 1, "sticky": 2, "pinned": 3}
 REASONS = {code: reason for reason, code in REASON_CODES.items()}
 REASON_BITS = 7
+HAS_UNIT = 8  # its rewards add to a unit's total
+RETURNING = 16  # that unit's trial began with an earlier decision
 RANDOM = 32  # its arm was drawn at random, whatever the evidence
 RESTRICTED = 64  # it had its own set of arms to choose from
 DEFERRED = 128  # it counts only once exposed
+
+
+@dataclass(slots=True)
+class Trials:
+    """The trials that some decisions belong to. A trial is a unit, or else one request that had none."""
+
+    slots: Ints  # of the arm that each was assigned
+    flags: Ints  # of the decision that assigned it
+    assigned_at: Floats  # seconds
+    enrols: Bools  # whether this is its first exposure, where that did not come with its assignment
+
+
+@dataclass(slots=True)
+class TrialTotals:
+    """The sum of each trial's rewards, and how many of its decisions have had one."""
+
+    sums: Floats
+    rewarded: Floats
+
+
+@dataclass(slots=True)
+class TrialUpdates:
+    """What rewards and exposures did to their trials."""
+
+    trials: Trials
+    before: TrialTotals
+    after: TrialTotals
+    delays: Floats  # from each one's decision, in seconds
 
 
 @dataclass(slots=True)
@@ -27,6 +58,9 @@ class Decisions:
     bonus: Floats  # the chosen arm's exploration bonus, in reward units
     gap: Floats  # its estimated regret, in a linear model
     payloads: list[bytes]  # the features that each was made on; see `features.encoder`
+    returning: Trials | None = None  # of those that are flagged `RETURNING`
+    switches: Bools | None = None  # for each of those, whether it is the unit's first sight of another arm
+    made_at: Floats | None = None  # in seconds, if any was made before it was counted
 
 
 class Reward(NamedTuple):
@@ -50,6 +84,17 @@ class Rewards:
     first: Bools  # whether the decision had no reward until now
     decided_at: Floats  # seconds
     payloads: list[bytes]
+
+    def where(self, wanted: Bools) -> "Rewards":
+        """Return those that a mask selects."""
+        return Rewards(
+            self.slots[wanted],
+            self.values[wanted],
+            self.previous[wanted],
+            self.first[wanted],
+            self.decided_at[wanted],
+            list(compress(self.payloads, wanted.tolist())),
+        )
 
     def rows(self) -> list[Reward]:
         """Return the rewards one by one."""
@@ -79,3 +124,15 @@ class ImportedResults:
         places = rows.nonzero()[0]
         zeros, payloads = np.zeros(len(places)), [self.payloads[place] for place in places.tolist()]
         return Rewards(self.slots[places], self.values[places], zeros, zeros == 0, zeros + at, payloads)
+
+
+@dataclass(frozen=True, slots=True)
+class RewardOutcomes:
+    """How many of an experiment's rewards came to each end."""
+
+    applied: int = 0
+    duplicate: int = 0
+    ignored: int = 0  # another reward came first
+    late: int = 0
+    unexposed: int = 0  # sent by unit, for a decision that was never exposed
+    unconfirmed: int = 0  # decisions that were rewarded by id, and still lack their exposure

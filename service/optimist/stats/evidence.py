@@ -65,40 +65,41 @@ class Evidence(Stored):
         self._fitted_on = 0.0  # how many rewards delay and drift were last fitted on
 
     @property
-    def silence_is_zero(self) -> bool:
+    def missing_is_zero(self) -> bool:
         """Whether a decision without a reward counts as 0, and is not left out."""
         return self.reward.missing == "zero"
 
     @property
     def observed(self) -> Floats:
         """How many outcomes each arm's plain mean rests on."""
-        return self.decisions if self.silence_is_zero else self.rewarded
+        return self.decisions if self.missing_is_zero else self.rewarded
 
     @property
     def response_rate(self) -> float:
         """The share of decisions that the means can be expected to rest on."""
-        return 1.0 if self.silence_is_zero else float((self.rewarded.sum() + 1) / (self.decisions.sum() + 1))
+        return 1.0 if self.missing_is_zero else float((self.rewarded.sum() + 1) / (self.decisions.sum() + 1))
 
     def trials(self, now: float) -> Floats:
         """Count each arm's decisions that are in its mean, or may yet be."""
-        if self.silence_is_zero:
+        if self.missing_is_zero:
             return self.decisions
         closed = self.timeline.times < now - self.reward.window_s
         trials: Floats = np.maximum(self.decisions - closed @ (self.timeline.decisions - self.timeline.rewarded), 0)
         return trials
 
     def outcomes(self, now: float) -> tuple[Floats, Floats]:
-        """Return the share of each cohort whose outcome is known, and the [cohorts, arms] counts that it applies to."""
+        """Return the share of outcomes that are known, and the counts that it applies to, by cohort and arm."""
         timeline = self.timeline
-        if not self.silence_is_zero:
-            return np.ones(timeline.size), timeline.rewarded
+        if not self.missing_is_zero:
+            return np.ones((timeline.size, 1)), timeline.rewarded
         return timeline.known_shares(self.delays.arrived_by(now - timeline.times)), timeline.decisions
 
     def corrected(self, now: float) -> Corrected:
         """Return each arm's totals, with delay and shared drift taken out."""
         shares, counts = self.outcomes(now)
-        drift = (shares * self._baseline[: len(shares)]) @ counts if self._is_drifting else 0.0
-        return Corrected(np.maximum(shares @ counts, self.rewarded), self.sums - drift)
+        known = shares * counts
+        drift = self._baseline[: len(known)] @ known if self._is_drifting else 0.0
+        return Corrected(np.maximum(known.sum(axis=0), self.rewarded), self.sums - drift)
 
     def estimates(self, now: float) -> Estimates:
         """Estimate each arm's mean reward."""
@@ -123,6 +124,16 @@ class Evidence(Stored):
         """Make room for that many arms."""
         self.decisions, self.rewarded, self.sums = (padded(a, arms) for a in (self.decisions, self.rewarded, self.sums))
         self.timeline.grow(arms)
+        self.delays.grow(arms)
+
+    def clear(self, slot: int) -> None:
+        """Discard one arm's decisions and rewards."""
+        squares = self.timeline.squares.sum(axis=0)
+        self.scale.clear(slot, 1 - squares[slot] / squares.sum() if squares.sum() > 0 else 1.0)
+        self.decisions[slot] = self.rewarded[slot] = self.sums[slot] = self._fitted_on = 0
+        self._baseline[:] = 0
+        self.timeline.clear(slot)
+        self.delays.clear(slot)
 
     def advance(self, at: float) -> float:
         """Fade everything up to that time, and return the factor. This comes before anything is added at `at`."""
@@ -136,9 +147,10 @@ class Evidence(Stored):
         return factor
 
     def open_cohort(self, at: float) -> Ints | None:
-        """Start a new cohort, and return what `Timeline.make_room` did."""
-        firsts = self.timeline.make_room()
-        if firsts is not None:
+        """Start a new cohort, and return what `Timeline.merge` did, if there had to be a merge."""
+        firsts = None
+        if self.timeline.is_full:
+            firsts = self.timeline.merge(self.timeline.decisions.sum(axis=1))
             self._fit(at)
         self.timeline.open_cohort(at)
         return firsts
@@ -158,7 +170,7 @@ class Evidence(Stored):
         squares = sums * (rewards.values + rewards.previous)
         self.timeline.add_rewards(rewards.decided_at, rewards.slots, rewarded, sums, squares)
         if imported is None:
-            self.delays.add(at - rewards.decided_at, rewarded * (sums != 0))
+            self.delays.add(rewards.slots, at - rewards.decided_at, rewarded * (sums != 0))
         if self.rewarded.sum() > (REFIT_DRIFTING if self._is_drifting else REFIT) * self._fitted_on:
             self._fit(at)
 
@@ -169,19 +181,19 @@ class Evidence(Stored):
     def _fit(self, now: float) -> None:
         timeline = self.timeline
         self._fitted_on = float(self.rewarded.sum())
-        if self.silence_is_zero:
-            self.delays.fit(now - timeline.times, (timeline.decisions - timeline.imported).sum(axis=1))
+        if self.missing_is_zero:
+            self.delays.fit(now - timeline.times, timeline.decisions - timeline.imported, self.reward.window_s)
         if self._corrects_drift:
             self._fit_drift(now)
 
     def _fit_drift(self, now: float) -> None:
         timeline = self.timeline
         shares, counts = self.outcomes(now)
-        observed = shares @ counts
+        observed = (shares * counts).sum(axis=0)
         # An arm with large orders is noisier than the rest, and its luck would pass for drift.
         squares, means = (part.sum(axis=0) / (observed + 1) for part in (timeline.squares, timeline.sums))
         variances = np.maximum(squares - means**2, self.scale.moments(float(observed.sum())).variance)
         # So would an error in the delays, in a cohort whose rewards are still coming in.
-        complete = shares[:, None] > 0.95
-        fitted = baseline(complete * shares[:, None] * counts, complete * timeline.sums, variances)
+        complete = shares > 0.95
+        fitted = baseline(complete * shares * counts, complete * timeline.sums, variances)
         self._baseline = np.append(fitted, np.full(CAPACITY - len(fitted), fitted[-1]))

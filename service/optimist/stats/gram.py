@@ -67,6 +67,11 @@ class Gram(Stored):
         self.outer *= factor
         self.set_penalty(self.penalty)
 
+    def clear(self, block: int) -> None:
+        """Discard one block's rows."""
+        self.outer[block] = 0
+        self._rebuild(np.array([block]))
+
     def set_penalty(self, penalty: Floats) -> None:
         """Replace Λ, and rebuild the inverses."""
         self.penalty = penalty

@@ -15,13 +15,13 @@ class Regression(Stored):
 
     STORED = {"seen": "seen", "rewarded": "rewarded", "b": "b", "centre": "centre"}
 
-    def __init__(self, *, shared: bool, dimensions: int, penalty: float, silence_is_zero: bool) -> None:
+    def __init__(self, *, shared: bool, dimensions: int, penalty: float, missing_is_zero: bool) -> None:
         blocks = 1 if shared else 0
         self.shared = shared
         # A decision enters Σ when it is made, so its arm's bonus shrinks while the reward is on its way.
         self.seen = Gram(blocks, np.full(dimensions, penalty))
         # Where silence is not zero, the mean needs a Σ of the rewarded decisions alone.
-        self.rewarded = None if silence_is_zero else self.seen.fork()
+        self.rewarded = None if missing_is_zero else self.seen.fork()
         self.b: Floats = np.zeros((blocks, dimensions))  # Σ r·x
         self.centre: Floats = np.zeros(dimensions)  # what the penalty pulls every block's θ toward
 
@@ -60,6 +60,12 @@ class Regression(Stored):
         self.b, self.centre = b, centre
         for gram in self._grams():
             gram.widen(places, np.full(dimensions, np.median(gram.penalty) if len(places) else 1.0))
+
+    def clear(self, block: int) -> None:
+        """Discard one block's evidence."""
+        self.b[block] = 0
+        for gram in self._grams():
+            gram.clear(block)
 
     def fade(self, factor: float) -> None:
         """Scale down the evidence."""

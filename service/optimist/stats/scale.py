@@ -52,7 +52,12 @@ class RewardScale(Stored):
         """Scale down what has been counted."""
         self._powers *= factor
 
-    def admit(self, rewards: Rewards, *, caps_outliers: bool) -> Rewards:
+    def clear(self, slot: int, share_left: float) -> None:
+        """Discard one arm's rewards, after which that share of the rest remains."""
+        self._powers *= share_left
+        self._largest = [row for row in self._largest if Reward(*row).slot != slot]
+
+    def record_and_cap(self, rewards: Rewards, *, caps_outliers: bool) -> Rewards:
         """Take note of `rewards`, and return the changes that the rest of the evidence should see."""
         kept = self._weighed()
         none_is_capped = len(kept) == KEPT_APART and all(entry.value == entry.previous for entry, _ in kept)
@@ -82,11 +87,15 @@ class RewardScale(Stored):
             absolute, first = absolute + share, first + weight * signed
             second, third = second + share * ordinary, third + share * ordinary * signed
         size = second / absolute if second > 1e-100 and absolute > 0 else 1.0
-        imagined, count = math.copysign(size, first), max(observed, absolute / size) + 2
-        mean, square = (first + imagined) / count, (second + size**2) / count
+        pseudo_reward, count = math.copysign(size, first), max(observed, absolute / size) + 2
+        mean, square = (first + pseudo_reward) / count, (second + size**2) / count
         variance = max(square - mean**2, 1e-12 * square)
         return RewardMoments(
-            size, ordinary, mean, variance, ((third + imagined**3) / count - 3 * mean * square + 2 * mean**3) / variance
+            size,
+            ordinary,
+            mean,
+            variance,
+            ((third + pseudo_reward**3) / count - 3 * mean * square + 2 * mean**3) / variance,
         )
 
     def squares(self) -> float:

@@ -52,7 +52,7 @@ class Tally(Stored):
         np.add.at(self.rewards, imported.slots, (imported.counts * ~np.isnan(imported.values)).astype(np.int64))
         np.add.at(self.reward_sum, imported.slots, imported.counts * np.nan_to_num(imported.values))
 
-    def means(self, silence_is_zero: bool) -> Floats:
+    def means(self, missing_is_zero: bool) -> Floats:
         """Return each arm's mean reward, or NaN where there is nothing to average."""
-        observed = self.decisions if silence_is_zero else self.rewards
+        observed = self.decisions if missing_is_zero else self.rewards
         return self.reward_sum / np.where(observed > 0, observed, np.nan)

@@ -57,12 +57,25 @@ class Timeline(Stored):
         """The imported decisions, which await no reward."""
         return self._counts[: self.size, _IMPORTED]
 
+    @property
+    def starts(self) -> Floats:
+        """When each cohort opened."""
+        return self._starts[: self.size]
+
+    @property
+    def is_full(self) -> bool:
+        """Whether cohorts must be merged before another can open."""
+        return self.size == CAPACITY
+
     def known_shares(self, arrived: Floats) -> Floats:
-        """Return the share of each cohort whose outcome is known, given the chance that a reward has arrived."""
+        """Return the share of outcomes that are known, given the chance that a reward has arrived.
+
+        Both have a row for each cohort, and a column for each arm or one for all.
+        """
         cells = self._counts[: self.size].reshape(-1, self._counts.shape[2] or 1)
-        totals = (cells @ np.ones(cells.shape[1])).reshape(-1, _PARTS).T
+        totals = (cells @ np.ones(cells.shape[1])).reshape(-1, _PARTS, 1).swapaxes(0, 1)
         known = np.maximum(totals[_IMPORTED] + arrived * (totals[_DECISIONS] - totals[_IMPORTED]), totals[_REWARDED])
-        shares: Floats = known / (totals[_DECISIONS] + 1e-100)
+        shares: Floats = (known + 1e-100) / (totals[_DECISIONS] + 1e-100)
         return shares
 
     def grow(self, arms: int) -> None:
@@ -74,7 +87,7 @@ class Timeline(Stored):
         return self._starts[1 : self.size].searchsorted(decided_at, "right")
 
     def open_cohort(self, at: float) -> None:
-        """Start a new cohort. Call `make_room` first."""
+        """Start a new cohort. If it `is_full`, call `merge` first."""
         self._starts[self.size] = self._times[self.size] = at
         self.size += 1
 
@@ -98,18 +111,22 @@ class Timeline(Stored):
         """Scale down every count and sum."""
         self._counts *= factor
 
-    def make_room(self) -> Ints | None:
-        """If full, merge cohorts that lie close on the scale ln(decisions before ÷ decisions after).
+    def clear(self, columns: int | slice) -> None:
+        """Discard some columns."""
+        self._counts[:, :, columns] = 0
 
-        Returns the first old cohort in each new one, for `merge_rows`, or None if nothing was merged.
+    def merge(self, sizes: Floats, boundaries: Ints | None = None) -> Ints:
+        """Merge cohorts of those sizes that lie close on the scale ln(decisions before ÷ decisions after).
+
+        A cohort among the `boundaries` is not merged with the one before it. Returns the first old cohort in each new
+        one, for `merge_rows`.
         """
-        if self.size < CAPACITY:
-            return None
-        sizes = self.decisions.sum(axis=1) + 1e-9
+        kept = np.zeros(0, np.intp) if boundaries is None else boundaries
+        sizes = sizes + 1e-9
         before = sizes.cumsum() - sizes / 2
         place = np.log((before + 1) / (sizes.sum() - before + 1))
-        bins = (place - place[0]) * (AFTER_MERGING - 1) // (place[-1] - place[0])
-        firsts = np.flatnonzero(np.diff(bins, prepend=-1))
+        bins = (place - place[0]) * (AFTER_MERGING - 1 - len(kept)) // (place[-1] - place[0])
+        firsts = np.union1d(np.flatnonzero(np.diff(bins, prepend=-1)), kept)
         self.size = len(firsts)
         ages = np.add.reduceat(sizes * (self._times[-1] - self._times), firsts) / np.add.reduceat(sizes, firsts)
         self._times[: self.size] = self._times[-1] - ages
@@ -119,6 +136,6 @@ class Timeline(Stored):
 
 
 def merge_rows(table: Floats, firsts: Ints) -> None:
-    """Merge the rows of a table that has one for each cohort, as `Timeline.make_room` merged the cohorts."""
+    """Merge the rows of a table that has one for each cohort, as `Timeline.merge` merged the cohorts."""
     table[: len(firsts)] = np.add.reduceat(table, firsts)
     table[len(firsts) :] = 0

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optimist.models.model import Model
-from optimist.stats.events import Rewards
+from optimist.stats.events import Rewards, TrialTotals, TrialUpdates
 from optimist.store import frames
+from optimist.store.records import MICROSECONDS, Records
 
 
 def fold(model: Model, logged_at: int, frame: bytes) -> None:
     """Apply one frame, which was logged at that time, to a model."""
-    at = logged_at / frames.MICROSECONDS
+    at = logged_at / MICROSECONDS
     if frames.has_events(frame):
         _fold_events(model, at, frame)
     elif frame.startswith(frames.DEFINITION):
@@ -24,25 +25,35 @@ def fold(model: Model, logged_at: int, frame: bytes) -> None:
 
 
 def _fold_events(model: Model, at: float, frame: bytes) -> None:
-    model.started = True
-    counted, rewarded = frames.decisions_in(frame).counted(), frames.rewards_in(frame)
-    if rewarded:
-        entries, records = rewarded
-        counted = counted.followed_by(records.where(entries["exposes"]))
-    if counted.payloads:
-        model.add_decisions(at, counted.as_decisions())
-    if rewarded and (valued := ~np.isnan(entries["total"])).any():
-        records = records.where(valued)
-        model.add_rewards(at, _rewards(entries[valued], records), records.heads["flags"])
+    made, feedback = frames.decisions_in(frame), frames.entries_in(frame)
+    if frame.startswith(frames.FORMAT_1_EVENTS):
+        model.history.has_format_1_data = True
+    if feedback and (counts := feedback[0]["counts"]).any():
+        entries, records = feedback
+        decisions = made.exposed().followed_by(records.where(counts)).as_decisions()
+        made_earlier = entries["decided"][counts] / MICROSECONDS
+        decisions.made_at = np.append(np.full(len(decisions.slots) - len(made_earlier), at), made_earlier)
+        model.add_decisions(at, decisions)
+    elif made.bodies:
+        model.add_decisions(at, made.exposed().as_decisions())
+    if feedback:
+        _fold_entries(model, at, *feedback)
 
 
-def _rewards(entries: NDArray[Any], records: frames.Records) -> Rewards:
-    first = np.isnan(entries["previous"])
-    return Rewards(
+def _fold_entries(model: Model, at: float, entries: NDArray[Any], records: Records) -> None:
+    made_at, first = entries["decided"] / MICROSECONDS, np.isnan(entries["previous"])
+    rewards = Rewards(
         slots=records.heads["slot"].astype(np.intp),
         values=entries["total"],
         previous=np.where(first, 0.0, entries["previous"]),
         first=first,
-        decided_at=entries["counted"] / frames.MICROSECONDS,
-        payloads=records.payloads,
+        decided_at=entries["counted"] / MICROSECONDS,
+        payloads=records.payloads(),
     )
+    updates = TrialUpdates(
+        trials=records.trials(made_at, entries["enrols"]),
+        before=TrialTotals(entries["sum_before"], entries["rewarded_before"]),
+        after=TrialTotals(entries["sum_after"], entries["rewarded_after"]),
+        delays=at - made_at,
+    )
+    model.add_feedback(at, rewards, updates, made_at)

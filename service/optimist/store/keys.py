@@ -14,7 +14,7 @@ class Keys(NamedTuple):
     reward_states_due: bytes  # stream: the fields of that hash, by the time when they were written
     units: bytes  # hash: each unit's assignment
     units_due: bytes  # stream: the fields of that hash, likewise
-    receipts: bytes  # hash: each writer's last receipt, in case that it sends its batch again
+    receipts: bytes  # hash: each writer's last receipt, in case it sends its batch again
 
 
 # How each key ends, in Redis and in a backup. These are part of the stored format.

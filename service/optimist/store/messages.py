@@ -6,12 +6,12 @@ from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 import msgpack
 
-from optimist.store.frames import MICROSECONDS
+from optimist.store.records import MICROSECONDS
 
 # Redis's MessagePack library predates the binary type, and reads bytes only as strings.
 pack = msgpack.Packer(use_bin_type=False).pack
 
-RewardStatus = Literal[b"applied", b"duplicate", b"ignored", b"late", b"unknown", b"out_of_range"]
+RewardStatus = Literal[b"applied", b"duplicate", b"ignored", b"unexposed", b"late", b"unknown", b"out_of_range"]
 ImportStatus = Literal[b"applied", b"duplicate", b"stale", b"out_of_order"]
 
 
@@ -23,6 +23,7 @@ class Claim(TypedDict):
     records: bytes
     assignment: bytes  # to be stored under the key, after the position of the records
     expected: NotRequired[bytes]
+    previous_unit: NotRequired[bytes]  # becomes the same unit, if the key is new
 
 
 class Feedback(TypedDict, total=False):
@@ -50,7 +51,7 @@ class Commit:
     sequence: int  # with `writer`, recognises a batch that is sent twice
     revision: int  # of the definition that the batch was checked and scored under
     position: int  # how far the writer has folded
-    deadline: int = 0  # on Redis's clock
+    start_by: int = 0  # on Redis's clock. It is refused after that
     must_be_current: bool = False  # refuse the batch if the log has gone on from `position`
     records: bytes = b""  # of the decisions that have no key
     claims: list[Claim] = field(default_factory=list)

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from optimist.arrays import Floats
 from optimist.experiments.definition import Definition
 from optimist.stored import Arrays
 
@@ -35,8 +38,47 @@ def _from_1(old: Arrays, definition: Definition) -> Arrays:
         for part, replacement in _RENAMED_FROM_1:
             key = key.replace(part, replacement)
         arrays[key] = array
-    arrays["history.gaps"] = arrays["history.gaps"].ravel()
-    return arrays
+    return arrays | _delays_from_1(arrays) | _history_from_1(arrays, definition)
+
+
+def _delays_from_1(arrays: Arrays) -> Arrays:
+    """Give every arm the delays that all had in common."""
+    rewarded, pooled = arrays["evidence.arms.rewarded"], arrays["evidence.arms.delays.arrived"]
+    return {
+        "evidence.arms.delays.counts": np.outer(arrays["evidence.arms.delays.counts"], _shares(rewarded)),
+        "evidence.arms.delays.pooled": pooled,
+        "evidence.arms.delays.arrived": np.outer(pooled, np.ones(len(rewarded))),
+        "evidence.restarted_at": np.zeros(len(rewarded)),
+    }
+
+
+def _history_from_1(arrays: Arrays, definition: Definition) -> Arrays:
+    """Derive what reports now need from cells in which every decision was a trial."""
+    cells, times = arrays["history.timeline.counts"], arrays["history.timeline.times"]
+    by_kind = cells[:, :, 3:].reshape(
+        *cells.shape[:2], cells.shape[2] // 3 - 1, 3
+    )  # [cohorts, decisions and so on, arms, kinds]
+    shown, comparable = by_kind[:, 0].sum(axis=2), by_kind[:, 1:4, :, :2].sum(axis=(0, 3))
+    bands = _shares(arrays["evidence.arms.delays.counts"])
+    plans = (
+        by_kind[:, 0, :, 0] if not definition.config.policy.adapts else np.outer(shown.any(axis=1), shown.any(axis=0))
+    )
+    return {
+        "history.gaps": arrays["history.gaps"].ravel(),
+        "history.shown": shown,
+        "history.revisits": np.zeros_like(shown),
+        "history.plans": _shares(plans),
+        "history.ends": times.copy(),
+        "history.delays": comparable[:, None, :] * bands[:, None],
+        "history.restarted_at": np.zeros(shown.shape[1]),
+        "history.rewarded": np.array(round(cells[:, 1, :3].sum())),
+        "history.has_format_1_data": np.array(shown.any()),
+    }
+
+
+def _shares(counts: Floats) -> Floats:
+    shares: Floats = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-100)
+    return shares
 
 
 # Each takes the arrays of a snapshot from that format to the next.

@@ -73,7 +73,8 @@ def assembled(name: str) -> tuple[str, str]:
 def _declarations() -> list[str]:
     """Return Lua for what the scripts share with Python, so that it is declared once."""
     keys, count = ", ".join(Keys._fields).upper(), len(Keys._fields)
-    constants = {"FORMAT": FORMAT, "DEFERRED": events.DEFERRED, **frames.LUA_CONSTANTS}
+    constants = {"FORMAT": FORMAT, **frames.LUA_CONSTANTS}
+    constants |= {"DEFERRED": events.DEFERRED, "HAS_UNIT": events.HAS_UNIT, "RETURNING": events.RETURNING}
     return [
         *(f"local {name} = {value!r}" for name, value in constants.items()),
         f"local {keys}",

@@ -7,6 +7,7 @@ from optimist.models.model import Model
 from optimist.store import frames
 from optimist.store.fold import fold
 from optimist.store.ids import Signer
+from optimist.store.records import MICROSECONDS, Records, count_exposed
 from optimist.store.snapshot import damaged
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class State:
         self.position, model = at, self.model
         try:
             if model.allows_bulk and not model.new_arms and (records := frames.only_decisions(frame)):
-                self._join(at / frames.MICROSECONDS, records)
+                self._join(at / MICROSECONDS, records)
                 return
             self.flush()
             fold(model, at, frame)
@@ -47,15 +48,12 @@ class State:
         if self._joining:
             records, self._joining = b"".join(self._joining), []
             try:
-                self.model.join_cohort(frames.Records.parse(records, 0, len(records)).counted().as_decisions())
+                self.model.join_cohort(Records.parse(records, 0, len(records)).exposed().as_decisions())
             except Exception:
                 raise self._damage() from None
 
     def _join(self, at: float, records: bytes) -> None:
-        model, counted = self.model, frames.count_featureless(records)
-        model.started = True
-        if not counted:
-            return
+        model, counted = self.model, count_exposed(records)
         if self._room is None:
             self._room, self._closes = model.room_in_cohort()
         if counted > self._room or at >= self._closes:

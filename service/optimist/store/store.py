@@ -12,12 +12,14 @@ import msgpack
 from optimist.errors import OptimistError, RedisRefusedError, UnknownExperimentError, UnreadableError
 from optimist.experiments.definition import Definition
 from optimist.models.model import Model
-from optimist.stats.events import ImportedResults
+from optimist.stats.events import ImportedResults, RewardOutcomes
 from optimist.store import frames, snapshot
+from optimist.store.assignment import Assignment
 from optimist.store.connection.router import Router
 from optimist.store.ids import Signer
 from optimist.store.keys import draft_key, keys_of
 from optimist.store.messages import Commit, ImportStatus, Reply, Scan, Tail, parse_replies, unpack
+from optimist.store.records import MICROSECONDS
 from optimist.store.registry import Registry
 from optimist.store.scripts import run_script
 from optimist.store.state import State
@@ -31,7 +33,7 @@ class Usage:
     """What an experiment holds in Redis, and what became of its rewards."""
 
     bytes_held: int
-    outcomes: dict[str, int]  # of the rewards that were sent
+    outcomes: RewardOutcomes
 
 
 class Store:
@@ -49,7 +51,7 @@ class Store:
     ) -> bool:
         """Start afresh where there is nothing, or over a log that ends at `replaces`.
 
-        With `whatever_followed`, `replaces` is a revision, and decisions since then do not matter.
+        With `is_reset`, `replaces` is a revision, and decisions since then do not matter.
         """
         fields = snapshot.pack(Model(definition), None)
         condition = {"field": "revision" if is_reset else "head", "expected": str(replaces or "")}
@@ -81,6 +83,11 @@ class Store:
     async def erase(self, name: str, unit_key: bytes) -> bool:
         """Forget a unit, and say whether it was known."""
         return bool(await self._run("erase", name, {"unit": unit_key}))
+
+    async def assignment(self, name: str, unit_key: bytes) -> Assignment | None:
+        """Return a unit's assignment, if it has one."""
+        stored = await self._run("unit", name, {"unit": unit_key})
+        return Assignment.parse(stored) if stored else None
 
     async def commit(self, commits: list[tuple[str, Commit]]) -> list[Reply | OptimistError]:
         """Record the batches of several experiments, by name, in one call. On a Cluster there can only be one."""
@@ -131,15 +138,11 @@ class Store:
     async def save(self, state: State) -> None:
         """Save a snapshot. It is copied at once and sent in pieces, so that Redis serves decisions in between."""
         name, position, fields = state.name, state.position, snapshot.pack(state.model, state.revision)
-        author, size = secrets.token_bytes(8), sum(map(len, fields.values()))
+        whole = {"position": position, "fields": len(fields), "bytes": sum(map(len, fields.values()))}
+        definition = {"revision": state.revision, "lifetimes": _lifetimes(state.model.definition)}
+        author = secrets.token_bytes(8)
         for number, part in enumerate(snapshot.parts_of(fields)):
-            args = {
-                "position": position,
-                "author": author,
-                "is_first": number == 0,
-                "fields": len(fields),
-                "bytes": size,
-            }
+            args = {**whole, **definition, "author": author, "is_first": number == 0}
             if not await self._run("save", name, args, *part, more_keys=[draft_key(name)]):
                 return
 
@@ -150,7 +153,8 @@ class Store:
 
     async def usage(self, name: str) -> Usage:
         """Return an experiment's memory, and its counts of rewards by status."""
-        return Usage(**msgpack.unpackb(await self._run("usage", name, {})))
+        usage = msgpack.unpackb(await self._run("usage", name, {}))
+        return Usage(usage["bytes_held"], RewardOutcomes(**usage["outcomes"]))
 
     def _run(self, script: str, name: str, args: Mapping[str, object], *blobs: bytes, **options: Any) -> Awaitable[Any]:
         return run_script(self.router, script, name, args, *blobs, **options)
@@ -160,5 +164,5 @@ def _lifetimes(definition: Definition) -> dict[str, int]:
     """Return how long rewards are accepted, the log is kept, and units are remembered, in microseconds."""
     config = definition.config
     window = config.reward.window_s
-    seconds = {"window": window, "retention": config.retention_s or 0, "stickiness": config.sticky_s}
-    return {name: round(max(each, window) * frames.MICROSECONDS) for name, each in seconds.items()}
+    seconds = {"window": window, "retention": config.retention_s or 2 * window, "stickiness": config.sticky_s}
+    return {name: round(max(each, window) * MICROSECONDS) for name, each in seconds.items()}

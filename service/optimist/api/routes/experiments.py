@@ -22,6 +22,20 @@ class Erased(BaseModel):
     experiments: list[str] = Field(description="Those that knew the unit.")
 
 
+class UnitArm(BaseModel):
+    """A unit's own arm, which a pin, a pause or `eligible` overrides only while it lasts."""
+
+    arm: str
+
+
+class Preview(Config):
+    """What a `PUT` would store."""
+
+    notes: list[str] = Field(
+        default=[], exclude_if=lambda notes: not notes, description="What else it would do. Left out if nothing."
+    )
+
+
 class Listing(BaseModel):
     """Every experiment."""
 
@@ -49,19 +63,21 @@ async def put_experiment(
 ) -> Summary:
     """Creates or updates an experiment, and is safe to repeat on every deploy.
 
-    It never resets statistics, and leaves a pause or a pin alone unless it names that field.
+    It leaves a pause or a pin alone unless it names that field. Only a new `value` for an arm discards evidence.
     """
-    _, created = await admin.put(engine, name, config, version, dry_run=False)
-    if created:
+    if (await admin.put(engine, name, config, version, dry_run=False)).creates:
         response.status_code = 201
     return await get_experiment(name, engine, response)
 
 
 @router.post("/{name}/preview", responses=failures(409, 412, 413))
-async def preview_experiment(name: NameInPath, config: Config, version: Version, engine: TheEngine) -> Config:
+async def preview_experiment(name: NameInPath, config: Config, version: Version, engine: TheEngine) -> Preview:
     """What a `PUT` of this would store, or the error that it would get. Nothing changes."""
-    stored, _ = await admin.put(engine, name, config, version, dry_run=True)
-    return stored
+    edit = await admin.put(engine, name, config, version, dry_run=True)
+    notes = [
+        f"The new value of {arm!r} restarts its evidence and its comparisons. Its totals stay." for arm in edit.restarts
+    ]
+    return Preview.model_construct(**dict(edit.config), notes=notes)
 
 
 @router.patch("/{name}", responses=failures(404, 409, 412, 413))
@@ -102,6 +118,12 @@ async def get_model(name: NameInPath, engine: TheEngine) -> LinearStatistics:
     if not model.config.policy.works_with_features:
         raise ConflictError(f"{name!r} has no linear model. Its totals are at /experiments/{name}.")
     return model.learner.statistics()
+
+
+@unit_router.get("/experiments/{name}/units/{unit:path}")
+async def get_unit(name: NameInPath, unit: str, engine: TheEngine) -> UnitArm:
+    """The arm that a unit has. Asking counts nothing, and assigns nothing."""
+    return UnitArm(arm=await units.arm_of(engine, name, unit))
 
 
 @unit_router.delete("/units/{unit:path}")

@@ -83,7 +83,7 @@ def _is_feature(name: str, value: Any) -> bool:
     )
 
 
-def _request(key: str, evaluation: EvaluationRequest, is_prefetch: bool) -> BroadcastRequest:
+def _request(key: str, evaluation: EvaluationRequest, is_bulk: bool) -> BroadcastRequest:
     unit = evaluation.context.get("targetingKey")
     if unit in (None, ""):
         raise _NoTargetingKeyError
@@ -95,8 +95,8 @@ def _request(key: str, evaluation: EvaluationRequest, is_prefetch: bool) -> Broa
                 break
     try:
         return adapter(BroadcastRequest).validator.validate_python(  # type: ignore[no-any-return]
-            {"experiment": key, "unit": unit, "context": features, "defer": is_prefetch}
-            | {"context_is_optional": True, "leaves_schema_open": is_prefetch}
+            {"experiment": key, "unit": unit, "context": features, "defer": is_bulk}
+            | {"context_is_optional": True, "leaves_schema_open": is_bulk}
         )
     except ValidationError as error:
         problems = error.errors()
@@ -153,7 +153,7 @@ class _Bulk(DecisionRoute):
 
 class _Single(_Bulk):
     def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
-        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), is_prefetch=False), deliver)
+        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), is_bulk=False), deliver)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
         return _status(result), _flag(path.removeprefix(PREFIX), result)
@@ -164,7 +164,7 @@ def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -
 
     A client fetches every flag, whether it shows it or not, so these decisions count only once exposed.
     """
-    template = _request("all", evaluation, is_prefetch=True)
+    template = _request("all", evaluation, is_bulk=True)
 
     def evaluate(listing: asyncio.Future[list[str]]) -> None:
         if error := listing.exception():

@@ -32,7 +32,7 @@ class Evaluation:
 
 
 def _config_for(log: Log, policy: object) -> Config:
-    reward = {"range": [log.low, max(log.high, log.low + 1e-9)], "missing": "ignore"}
+    reward = {"range": [log.rewards.low, log.rewards.high], "missing": "ignore"}
     config = parsed(Config, {"arms": log.arms, "policy": policy, "reward": reward})
     if not config.policy.works_without_features and not log.has_context:
         raise InputError(f"Policy {config.policy.name!r} needs a context, and the log has none.")
@@ -125,6 +125,8 @@ class _Target:
 
     def result(self) -> dict[str, Estimate | None] | str:
         remedy = 'Log with a holdout, such as "holdout": 0.2, so that every arm has a chance on every request.'
+        if self._log.contradiction:
+            return self._log.contradiction
         if (unlogged := self._unlogged / self._log.rows) > MAX_UNLOGGED_SHARE:
             return f"On {unlogged:.0%} of the rows it wants an arm that had no chance of being logged. {remedy}"
         if (rows := self._estimators.effective_rows) < MIN_EFFECTIVE_ROWS:
@@ -138,7 +140,7 @@ class _Target:
                 f"The importance weights average {self._weights.value:.2f}, not 1, so the probabilities are wrong "
                 f"or some of its choices could not have been logged. {remedy}"
             )
-        return self._estimators.estimates(MIN_EFFECTIVE_ROWS)
+        return self._estimators.estimates(self._log.rewards, MIN_EFFECTIVE_ROWS)
 
 
 def evaluate(log: Log, policies: dict[str, dict[str, Any] | str], seed: int, progress: Progress) -> Evaluation:
@@ -163,4 +165,4 @@ def evaluate(log: Log, policies: dict[str, dict[str, Any] | str], seed: int, pro
         logged.add(batch.rewards[known])
     if not logged.count:
         raise InputError("The log has no rewards.")
-    return Evaluation(logged.estimate(logged.count), {name: target.result() for name, target in targets.items()})
+    return Evaluation(logged.estimate(log.rewards), {name: target.result() for name, target in targets.items()})

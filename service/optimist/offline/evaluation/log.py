@@ -13,6 +13,8 @@ from optimist import limits
 from optimist.arrays import Floats, Ints
 from optimist.errors import InputError, OptimistError
 from optimist.features.schema import Kind, describe, kind_of
+from optimist.offline.evaluation.balance import RowSample
+from optimist.offline.evaluation.estimators import RewardRange
 from optimist.offline.files.rows import ArmNames, Progress, Row, number_in, read_rows
 from optimist.offline.local import PLAIN
 from optimist.schema.requests import ChooseRequest
@@ -47,17 +49,19 @@ class Log:
         self.left_out: Counter[str] = Counter()
         self.rows, self.least_probability = 0, 1.0
         self._kinds: set[Kind] = set()  # of the contexts
-        self.low = self.high = 0.0
-        arms = set()
+        low = high = 0.0
+        arms, sample = set(), RowSample()
         for row in self._read(progress):
             self.rows += 1
             arms.add(row.arm)
             self.least_probability = min(self.least_probability, row.probability)
-            self.low, self.high = min(self.low, row.reward), max(self.high, row.reward)
+            low, high = min(low, row.reward), max(high, row.reward)
             self._check_context(row)
+            sample.add(row.arm, row.probability, row.context)
             if len(arms) > limits.ARMS:
                 raise InputError(f"{row.where}: the log has more than {limits.ARMS:,} arms.")
-        self.arms = sorted(arms)
+        self.arms, self.contradiction = sorted(arms), sample.contradiction()
+        self.rewards = RewardRange(low, high if high > low else 1.0)  # a log without any is taken to be of clicks
         if not self.rows:
             reasons = "".join(f" {count:,} were {why}." for why, count in self.left_out.items())
             raise InputError(f"{path} has no decision that the logging policy made freely among all arms.{reasons}")

@@ -1,5 +1,5 @@
 #!lua
--- uses: log expiring_hash reward
+-- uses: log expiring_hash units reward
 -- Logs a batch of decisions and rewards as one frame, for each of several experiments, and returns the frames that
 -- its writer lacks. `messages.py` describes the fields. A reply without a receipt means that nothing was written.
 local EMPTY = {}
@@ -9,12 +9,18 @@ local EMPTY = {}
 local function apply_claims(claims, at, parts, size)
   local results = {}
   for i, claim in ipairs(claims) do
-    local hash, records = claim.by_unit and units or reward_states, claim.records
-    local stored = hash:get(claim.key)
+    local hash, key, stored = reward_states, claim.key
+    if claim.by_unit then
+      hash, key, stored = units, find_or_join_unit(key, claim.previous_unit)
+    else
+      stored = hash:get(key)
+    end
     if stored and stored ~= claim.expected then
       results[i] = stored
     else
-      hash:set(claim.key, struct.pack(POSITION, at, size, (struct.unpack('<I2', records))) .. claim.assignment)
+      local records, first_size = claim.records, struct.unpack('<I2', claim.records)
+      if has_flag(records, RETURNING) then records = revisit(records, first_size, at) end
+      hash:set(key, struct.pack(POSITION, at, size, first_size) .. claim.assignment)
       results[i], parts[#parts + 1], size = size, records, size + #records
     end
   end
@@ -26,7 +32,7 @@ end
 local function apply_all_feedback(batch, meta, at, parts)
   local statuses, records, counts = {}, {}, {}
   for i, feedback in ipairs(batch.feedback) do
-    local status, entry, record = apply_feedback(meta, batch.rules, at, feedback)
+    local status, entry, record = apply_feedback(meta, batch.rules, at, feedback, counts)
     statuses[i] = status
     if entry then parts[#parts + 1], records[#records + 1] = entry, record end
     if feedback.value and COUNTED[status] then counts[status] = (counts[status] or 0) + 1 end
@@ -39,7 +45,7 @@ end
 local function commit(batch, records)
   local meta = read_meta('head', 'floor', 'revision', 'window', 'closed', 'logged_bytes')
   if not meta then return false end
-  local frames = lacking(meta, batch.position)
+  local frames = missing_frames(meta, batch.position)
   local reply = { head = meta.head, frames = frames }
 
   -- A batch that is sent again, because its reply was lost, gets its first receipt.
@@ -54,7 +60,7 @@ local function commit(batch, records)
   end
   -- Past its deadline, as when a frozen Redis resumes, its callers have been told that it failed.
   local is_stale = batch.revision ~= meta.revision or (batch.must_be_current and batch.position ~= meta.head)
-  if now > batch.deadline or is_stale or not frames then return reply end
+  if now > batch.start_by or is_stale or not frames then return reply end
 
   local at, parts, size = next_time(meta), { '', records }, HEADER_SIZE + #records
   local claims, statuses, applied, counts = EMPTY, EMPTY, 0, EMPTY
@@ -72,10 +78,10 @@ local function commit(batch, records)
     parts[1] = struct.pack(HEADER, EVENTS, size, applied)
     frame, reply.head = table.concat(parts), at
     append(meta, at, frame, size > HEADER_SIZE and struct.unpack('<I2', frame, HEADER_SIZE + 1))
-    if uses_hashes then
-      reward_states:flush(at)
-      units:flush(at)
-    end
+  end
+  if uses_hashes then
+    reward_states:flush(reply.head)
+    if units:flush(reply.head) then take_over(meta) end -- a login may join two units without a new decision
   end
   for status, count in pairs(counts) do redis.call('HINCRBY', META, status, count) end
   if frame or next(counts) then

@@ -1,6 +1,6 @@
 #!lua
 -- Starts an experiment afresh, if `args.field` of the meta hash holds `args.expected`: '' if there must be none.
--- The blobs are the fields and values of the first snapshot.
+-- `ARGV[2]` onward holds the fields and values of the first snapshot.
 if redis.call('HGET', META, 'secret') == args.secret then return 1 end -- sent again after a lost reply
 if (redis.call('HGET', META, args.field) or '') ~= args.expected then return 0 end
 

@@ -1,3 +1,8 @@
 #!lua flags=allow-oom
--- Forgets a unit. Its decisions stay in the statistics and the log, which never said whose they were.
-return redis.call('HDEL', UNITS, args.unit)
+-- uses: expiring_hash units
+-- Forgets a unit, under both of its keys if a login has joined two. Its decisions stay in the statistics and the log,
+-- which never said whose they were.
+open_hashes()
+local key, assignment = find_unit(args.unit)
+redis.call('HDEL', UNITS, key, args.unit)
+return assignment and 1 or 0

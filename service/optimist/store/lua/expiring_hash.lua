@@ -16,14 +16,24 @@ function ExpiringHash:set(field, value)
 end
 
 function ExpiringHash:flush(at)
-  if #self.fields == 0 then return end
+  if #self.fields == 0 then return false end
   local pairs = {}
   for i, field in ipairs(self.fields) do pairs[2 * i - 1], pairs[2 * i] = field, self.staged[field] end
   call_sliced('HSET', self.hash, pairs)
-  redis.call('XADD', self.due, int(at), 'f', table.concat(self.fields))
+  redis.call('XADD', self.due, int(at) .. '-*', 'f', table.concat(self.fields))
+  self.staged, self.fields = {}, {}
+  return true
 end
 
+-- A field may have an owner in place of a time. It then lives for as long as that other field does.
+local NO_TIME = ('\0'):rep(16)
+
+function ExpiringHash:set_owned(field, owner) self:set(field, NO_TIME .. owner) end
+
+local function owner_in(value) return value and value:sub(1, 16) == NO_TIME and value:sub(17) end
+
 -- Deletes a few thousand fields whose time is `cutoff` or earlier. Returns whether more may be due.
+-- Those whose owner lives on are staged, to be listed again.
 function ExpiringHash:expire(cutoff)
   local budget = 5000
   while budget > 0 do
@@ -31,7 +41,13 @@ function ExpiringHash:expire(cutoff)
     if not entry then return false end
     for field in entry[2][2]:gmatch(('.'):rep(16)) do
       local value = redis.call('HGET', self.hash, field)
-      if value and struct.unpack('<I8', value) <= cutoff then redis.call('HDEL', self.hash, field) end
+      local owner = owner_in(value)
+      local timed = owner and (redis.call('HGET', self.hash, owner) or NO_TIME) or value
+      if timed and struct.unpack('<I8', timed) <= cutoff then
+        redis.call('HDEL', self.hash, field)
+      elseif owner then
+        self:set(field, value)
+      end
       budget = budget - 1
     end
     redis.call('XDEL', self.due, entry[1])

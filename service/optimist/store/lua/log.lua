@@ -1,4 +1,4 @@
--- Lua hashes every string that it makes, so long ones are copied as little as they can be.
+-- Reads and appends to the log. Lua hashes every string that it makes, so long ones are copied as little as can be.
 --
 -- The log is a stream of frames, each named by its time. A frame is cut into pages, named `<time>-<offset>`,
 -- so that one record is cheap to read.
@@ -81,7 +81,7 @@ local function frames_after(position, most)
 end
 
 -- What a reader at `position` lacks: the next frames, or false if it must load the snapshot.
-local function lacking(meta, position)
+local function missing_frames(meta, position)
   if position == meta.head then return {} end
   return continues(meta, position) and frames_after(position, TAIL_PAGES)
 end

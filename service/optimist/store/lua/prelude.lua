@@ -4,13 +4,14 @@ local args = cmsgpack.unpack(ARGV[1])
 use_keys(1)
 
 -- The statuses of rewards that the meta hash counts.
-local COUNTED = { applied = true, duplicate = true, ignored = true, late = true }
+local COUNTED = { applied = true, duplicate = true, ignored = true, late = true, unexposed = true }
 
 -- How long the saving of a snapshot is left to the worker that was given it.
 local LEASE = 5e6
 
+-- A simulation passes the time on its own clock.
 local time = redis.call('TIME')
-local now = time[1] * 1e6 + time[2]
+local now = args.now or time[1] * 1e6 + time[2]
 
 -- Lua's own conversion to text keeps only 14 digits.
 local function int(number) return string.format('%d', number) end
@@ -32,6 +33,7 @@ local function take_over(meta)
   if meta.format and meta.format < FORMAT then
     redis.call('HSETNX', SNAPSHOT, 'written_in', meta.format)
     redis.call('HSET', SNAPSHOT, 'format', FORMAT)
+    meta.format = FORMAT
   end
 end
 

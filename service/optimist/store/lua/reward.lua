@@ -2,49 +2,106 @@
 -- which it counts and its reward so far, which is what makes every reward count exactly once.
 local NONE = 0 / 0
 
--- The decision's new total, or nil and why there is none.
+-- Ends the state of a deferred decision that has had a reward but no exposure. It stays out of its trial until then.
+local NOT_SHOWN = '?'
+
+local function is_number(value) return value == value end
+
+local function digest(text) return redis.sha1hex(text):sub(1, 16) end
+
+-- Returns the decision's new total, or nil and why there is none.
 local function combined(rules, previous, value, has_id)
-  if previous ~= previous then return value end
-  if rules.combine == 'sum' then return previous + value end
-  if value == previous and not (has_id and rules.combine == 'max') then return nil, 'duplicate' end
-  if rules.combine == 'max' then return math.max(previous, value) end
-  return nil, 'ignored'
+  local total = value
+  if is_number(previous) then
+    if rules.combine == 'sum' then
+      total = previous + value
+    elseif value == previous and not (has_id and rules.combine == 'max') then
+      return nil, 'duplicate'
+    elseif rules.combine == 'max' then
+      total = math.max(previous, value)
+    else
+      return nil, 'ignored'
+    end
+  end
+  local within = math.min(math.max(total, rules.low), rules.high)
+  if math.abs(total - within) > 1e-9 * math.abs(total) then return nil, 'out_of_range' end -- beyond rounding
+  return within
 end
 
--- Returns a status, and for 'applied' the entry for the log. Without a value it only exposes the decision.
-local function apply_feedback(meta, rules, at, feedback)
-  local position, unit, value, reward_id = feedback.position, feedback.unit, feedback.value, feedback.reward_id
-  if unit then
-    local assignment = units:get(unit)
-    if not assignment then return 'unknown' end
-    position = assignment:sub(1, 16)
-  end
+-- Returns a decision that is still open as a table, or nil and why there is none.
+local function find_decision(meta, position)
   local decided, offset, size = struct.unpack(POSITION, position)
-  if decided <= math.max(meta.closed, now - meta.window) then return 'late' end
+  if decided <= math.max(meta.closed, now - meta.window) then return nil, 'late' end
   local record = read_bytes(decided, offset, size)
-  if not record then return 'unknown' end
-
-  local state, counted, previous = reward_states:get(position), decided, NONE
-  if state then counted, previous = struct.unpack(REWARD_STATE, state) end
-  local exposes = not state and record:byte(3) >= DEFERRED
-  if exposes then counted = at end
-
-  local total, refusal = NONE, nil
-  if value then
-    -- A unit may have had a new decision by the time that a reward is repeated, so its id is kept under both.
-    local id = reward_id and redis.sha1hex(position .. reward_id):sub(1, 16)
-    local units_id = id and unit and redis.sha1hex(unit .. reward_id):sub(1, 16)
-    if (id and reward_states:get(id)) or (units_id and reward_states:get(units_id)) then return 'duplicate' end
-    total, refusal = combined(rules, previous, value, id)
-    if not total then return refusal end
-    local within = math.min(math.max(total, rules.low), rules.high)
-    if math.abs(total - within) > 1e-9 * math.abs(total) then return 'out_of_range' end -- beyond rounding
-    total = within
-    if units_id then reward_states:set(units_id, struct.pack('<I8', at)) end
-    if id then reward_states:set(id, struct.pack('<I8', at)) end
-  elseif not exposes then
-    return 'duplicate'
+  if not record then return nil, 'unknown' end
+  local found = { position = position, decided = decided, offset = offset, record = record, total = NONE }
+  local state = reward_states:get(position)
+  if state then
+    found.counted, found.total = struct.unpack(REWARD_STATE, state)
+    found.is_shown = #state == 16
+  elseif not has_flag(record, DEFERRED) then
+    found.counted, found.is_shown = decided, true
   end
-  reward_states:set(position, struct.pack(REWARD_STATE, counted, total))
-  return 'applied', struct.pack(REWARD_ENTRY, decided, offset, counted, total, previous, exposes and 1 or 0), record
+  return found
+end
+
+-- Moves a shown decision's part in its trial to `total`.
+-- Returns whether that enrols the trial, and the trial's sum and rewarded decisions before and after.
+local function update_trial(decision, total, at)
+  local previous = decision.is_shown and decision.total or NONE
+  local old_sum, old_count = is_number(previous) and previous or 0, is_number(previous) and 1 or 0
+  local new_sum, new_count = is_number(total) and total or 0, is_number(total) and 1 or 0
+  if not has_flag(decision.record, HAS_UNIT) then
+    return not decision.is_shown, old_sum, old_count, new_sum, new_count
+  end
+  local field, began_deferred = trial_of(decision.record, decision.decided, decision.offset)
+  local totals, sum, count, _ = units:get(field), 0, 0
+  if totals then _, sum, count = struct.unpack(TRIAL_TOTALS, totals) end
+  new_sum, new_count = sum + new_sum - old_sum, count + new_count - old_count
+  units:set(field, struct.pack(TRIAL_TOTALS, at, new_sum, new_count))
+  return began_deferred and not totals, sum, count, new_sum, new_count
+end
+
+-- Stores a decision's new state, and returns its entry for the log. Without a `reward_total` it is an exposure.
+local function update_decision(decision, reward_total, at, counts)
+  local total, is_shown = reward_total or decision.total, decision.is_shown or not reward_total
+  local counted = decision.counted or at
+  reward_states:set(decision.position, struct.pack(REWARD_STATE, counted, total) .. (is_shown and '' or NOT_SHOWN))
+  local was_unconfirmed = decision.counted and not decision.is_shown
+  local change = (is_shown and 0 or 1) - (was_unconfirmed and 1 or 0)
+  if change ~= 0 then counts.unconfirmed = (counts.unconfirmed or 0) + change end
+
+  local enrols, sum, count, new_sum, new_count = false, 0, 0, 0, 0
+  if is_shown then enrols, sum, count, new_sum, new_count = update_trial(decision, total, at) end
+  return struct.pack(ENTRY, decision.decided, counted, reward_total or NONE, decision.total,
+    decision.counted and 0 or 1, enrols and 1 or 0, sum, count, new_sum, new_count)
+end
+
+-- Returns a status and, if anything has changed, the entry for the log and its decision's record.
+local function apply_feedback(meta, rules, at, feedback, counts)
+  local position, reward_id, unit, id_by_unit = feedback.position, feedback.reward_id
+  if feedback.unit then
+    local assignment
+    unit, assignment = find_unit(feedback.unit)
+    if not assignment then return 'unknown' end
+    position, id_by_unit = assignment:sub(1, 16), reward_id and digest(unit .. reward_id)
+    -- Format 1 kept these among the reward states.
+    if id_by_unit and (units:get(id_by_unit) or reward_states:get(id_by_unit)) then return 'duplicate' end
+  end
+  local decision, refusal = find_decision(meta, position)
+  if not decision then return refusal end
+
+  if not feedback.value then
+    if decision.is_shown then return 'duplicate' end
+    return decision.counted and 'duplicate' or 'applied', update_decision(decision, nil, at, counts), decision.record
+  end
+  local id = reward_id and digest(position .. reward_id)
+  if id and reward_states:get(id) then return 'duplicate' end
+  if unit and not decision.is_shown then return 'unexposed' end
+  local total
+  total, refusal = combined(rules, decision.total, feedback.value, id)
+  if not total then return refusal end
+  if id_by_unit then units:set_owned(id_by_unit, unit) end
+  if id then reward_states:set(id, struct.pack('<I8', at)) end
+  return 'applied', update_decision(decision, total, at, counts), decision.record
 end

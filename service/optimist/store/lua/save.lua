@@ -5,7 +5,7 @@
 -- trimmed without it.
 local DRAFT, DRAFT_LIFE_MS = KEYS[#KEYS], 60000
 
-local meta = read_meta('head', 'floor', 'saved', 'logged_bytes')
+local meta = read_meta('head', 'floor', 'revision', 'saved', 'logged_bytes')
 if not meta or args.position <= meta.saved or not continues(meta, args.position) then return 0 end
 
 take_over(meta)
@@ -21,6 +21,8 @@ if redis.call('HLEN', DRAFT) <= args.fields then
   return 1
 end
 
+-- An earlier release may have stored other lifetimes for the same definition.
+if args.revision == meta.revision then set_lifetimes(args.lifetimes) end
 redis.call('HDEL', DRAFT, 'author')
 redis.call('PERSIST', DRAFT)
 redis.call('UNLINK', SNAPSHOT)

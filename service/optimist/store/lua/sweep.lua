@@ -5,7 +5,7 @@
 local SECOND = 1e6
 local RECEIPT_LIFE = 8e6 -- well past the deadline of any batch
 
-local meta = read_meta('head', 'floor', 'closed', 'retention', 'stickiness',
+local meta = read_meta('head', 'floor', 'closed', 'window', 'retention', 'stickiness',
   'logged_bytes', 'saved', 'saved_at', 'saved_logged_bytes', 'snapshot_bytes', 'lease')
 if not meta then return false end
 
@@ -14,7 +14,8 @@ local expired = math.max(now - meta.retention, 0)
 if meta.closed < math.min(expired, meta.head) then redis.call('HSET', META, 'closed', int(expired)) end
 open_hashes()
 local more = reward_states:expire(expired)
-more = units:expire(math.max(now - meta.stickiness, 0)) or more
+more = units:expire(math.max(now - meta.stickiness - meta.window, 0)) or more -- a visit may follow its decision
+units:flush(meta.head)
 
 -- A frame goes once it is past retention and the snapshot covers it.
 -- Asked for the last entry before its first, Redis would walk the whole stream, so the first is looked for first.

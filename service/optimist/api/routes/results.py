@@ -48,14 +48,16 @@ async def get_log(
         str | None, Query(max_length=limits.TEXT_LENGTH, description="Resume after this `decision_id`.")
     ] = None,
     limit: Annotated[int | None, Query(ge=1, description="Stop after this many lines.")] = None,
+    closed: Annotated[bool, Query(description="Give only the decisions whose reward is final.")] = False,
 ) -> JsonLines:
     """The retained decisions with their rewards so far, oldest first, as JSON Lines.
 
     Each has `decision_id`, `time`, `context`, `arm`, `probability`, `reward`, `rewarded`, `open`, `reason`
-    and `restricted`.
+    and `restricted`. The header `Optimist-Logged` counts all decisions so far, including those that are no longer kept.
     """
-    pages = read_log(engine, name, after)
-    return JsonLines(_lines(await anext(pages), pages, limit or sys.maxsize))  # so that an error has its status
+    log = await read_log(engine, name, after, only_closed=closed)
+    first = await anext(log.pages)  # before the response starts, so that an error has its status
+    return JsonLines(_lines(first, log.pages, limit or sys.maxsize), headers={"optimist-logged": str(log.logged)})
 
 
 async def _lines(page: list[Entry] | None, rest: AsyncIterator[list[Entry]], limit: int) -> AsyncIterator[bytes]:

@@ -1,0 +1,156 @@
+"""A choice that has a key or ranks, or is deferred or explained.
+
+Under a unit or request id it is decided like any other, in case it turns out to be new. The script only
+compares and sets that key; the rules are all here. A unit keeps its decision for the window, so a request id
+beside it has nothing to add. A pin, a pause or `eligible` gets it another decision, and leaves its own arms alone.
+"""
+
+from optimist.decisions.explanation import Explanation
+from optimist.engine.tasks import ChoiceTask
+from optimist.models.actions import ActionSet, DecisionRequest
+from optimist.schema.answers import Decision
+from optimist.stats.events import DEFERRED, HAS_UNIT
+from optimist.store.assignment import Assignment, ServedArm, Trial
+from optimist.store.ids import Signer
+from optimist.store.messages import Claim
+from optimist.store.records import MICROSECONDS, flagged, flags_of, returning
+from optimist.store.state import State
+
+
+def answer_for(signer: Signer, actions: ActionSet, served: ServedArm, at: int, offset: int) -> Decision:
+    """Return the answer for a decision that is logged at that time and offset."""
+    return {
+        "decision_id": signer.decision_id(at, offset, served.size),
+        "arm": served.arm,
+        "value": actions.values.get(served.arm),
+        "probability": served.probability,
+        "reason": served.reason,
+    }
+
+
+class DetailedChoice:
+    """Collects one request's decisions, a rank at a time, and turns them into its claim and its answer."""
+
+    def __init__(self, state: State, task: ChoiceTask, checked: DecisionRequest, now: float) -> None:
+        self._state, self._task, self._request, self._checked, self._now = state, task, task.request, checked, now
+        unit = self._request.get("unit")
+        self.key = self._request.get("request_id") if unit is None else unit
+        self.records = b""
+        self.explanation: Explanation | None = None
+        self._served: list[ServedArm] = []  # one for each rank
+        self._remaining = checked  # with the arms that are left for the next rank
+        self._trial: Trial | None = None  # of a unit that has been here before
+        self._preferred: list[str] = []
+        if task.stored and unit is not None:
+            self._recall(Assignment.parse(task.stored))
+
+    def next_request(self) -> DecisionRequest:
+        """Return the request for the next rank."""
+        return _sticky(self._remaining, self._preferred) if self._preferred else self._remaining
+
+    def add_rank(self, served: ServedArm, record: bytes) -> bool:
+        """Add the decision for a rank, and say whether the request wants another."""
+        request, flags = self._request, DEFERRED if self._request.get("defer") else 0
+        if not self._served and request.get("unit") is not None:  # a trial follows the first rank
+            flags |= HAS_UNIT
+            if self._trial:
+                record = self._in_trial(self._trial, served.arm, record)
+                served = ServedArm(served.arm, served.probability, served.reason, len(record))
+        self._served.append(served)
+        self.records += flagged(record, flags) if flags else record
+        if len(self._served) >= (request.get("top") or 1):
+            return False
+        self._remaining = self._remaining.without(served.arm)
+        return bool(self._remaining.eligible.any())
+
+    def claim(self) -> Claim:
+        """Return its decisions as a claim on its key."""
+        request, signer, trial = self._request, self._state.signer, self._trial
+        if trial and trial.arms and trial.arms == [rank.arm for rank in self._served[: len(trial.arms)]]:
+            trial.arms = [rank.arm for rank in self._served]  # a longer ranking adds to its own arms
+        claim: Claim = {
+            "key": signer.digest(str(self.key)),
+            "by_unit": request.get("unit") is not None,
+            "records": self.records,
+            "assignment": Assignment.pack(self._served, flags_of(self.records), trial),
+        }
+        if self._task.stored:
+            claim["expected"] = self._task.stored
+        if (previous := request.get("previous_unit")) is not None:
+            claim["previous_unit"] = signer.digest(str(previous))
+        return claim
+
+    def answer(self, at: int, offset: int) -> None:
+        """Answer with its own decisions, which were logged at that time and offset."""
+        self._task.finish(self._answer_with(self._served, at, offset))
+
+    def answer_from(self, stored: bytes, closed: int) -> None:
+        """Answer with the earlier decisions that its key holds, or else ready the task for another attempt."""
+        task, earlier = self._task, Assignment.parse(stored)
+        served = self._reusable(earlier, closed)
+        if not served:
+            task.stored = stored
+        elif earlier.flags & DEFERRED and not self._request.get("defer"):
+            task.unexposed = self._answer_with(served, earlier.at, earlier.offset)
+        else:
+            task.finish(self._answer_with(served, earlier.at, earlier.offset))
+
+    def _reusable(self, earlier: Assignment, closed: int) -> list[ServedArm] | None:
+        """Return the earlier decisions, if they answer this request too."""
+        if earlier.at <= max((self._now - self._state.model.config.reward.window_s) * MICROSECONDS, closed):
+            return None
+        if self._request.get("unit") is None:
+            return earlier.served
+        request, preferred = self._checked, _preferred(earlier)
+        ranks: list[ServedArm] = []
+        for rank in earlier.served[: len(self._served)]:
+            request = _sticky(request.without(ranks[-1].arm) if ranks else request, preferred)
+            if not request.imposed or request.actions.ids[request.imposed[0]] != rank.arm:
+                return None
+            ranks.append(ServedArm(rank.arm, 1.0, request.imposed[1], rank.size))
+        return ranks if len(ranks) == len(self._served) else None
+
+    def _recall(self, earlier: Assignment) -> None:
+        """Take up the arms and the trial of a unit that needs a new decision."""
+        model, checked = self._state.model, self._checked
+        if earlier.has_expired(self._now, model.config):
+            return
+        self._preferred, trial = _preferred(earlier), earlier.trial(model.learner.arms.index)
+        # A unit starts afresh if it has only seen a pin that is over, or if its own action is no longer offered.
+        if trial.arms[0] in checked.actions.index if trial.arms else checked.imposed:
+            self._trial = trial
+
+    def _in_trial(self, trial: Trial, arm: str, record: bytes) -> bytes:
+        """Return a record as part of the unit's trial, and note if that shows it another arm than its own."""
+        switches = bool(trial.arms) and arm != trial.arms[0] and not trial.has_switched
+        trial.has_switched |= switches and not self._request.get("defer")  # a deferred one may never be shown
+        return returning(record, trial.start, switches=switches)
+
+    def _answer_with(self, served: list[ServedArm], at: int, offset: int) -> Decision:
+        decision = answer_for(self._state.signer, self._checked.actions, served[0], at, offset)
+        if top := self._request.get("top"):
+            ranking = decision["ranking"] = []
+            for rank in served[:top]:
+                own = answer_for(self._state.signer, self._checked.actions, rank, at, offset)
+                ranking.append({"arm": rank.arm, "decision_id": own["decision_id"], "value": own["value"]})
+                offset += rank.size
+        if self.explanation:
+            decision["scores"], drivers = self.explanation
+            if drivers is not None and self._served[0].arm == decision["arm"]:
+                decision["drivers"] = drivers
+        return decision
+
+
+def _preferred(assignment: Assignment) -> list[str]:
+    """List the arms that a unit should get if it can: its own, and then any that stood in for them last."""
+    own = assignment.own_arms
+    return own and own + [rank.arm for rank in assignment.served]
+
+
+def _sticky(request: DecisionRequest, preferred: list[str]) -> DecisionRequest:
+    """Impose the first of a unit's preferred arms that is eligible, unless there is a pin."""
+    for arm in preferred:
+        if request.imposed:
+            break
+        request = request.imposing(arm, "sticky")
+    return request
