@@ -31,6 +31,7 @@ WORKLOADS = [
     Workload("linucb, choose and reward", "linucb", 32, True, ("textbook",)),
     Workload("ucb, choose and reward", "ucb", 0, True, ("textbook",)),
     Workload("linucb, ten named features", "linucb", "named", False, ("vowpal",)),
+    Workload("linucb, a catalogue, choose and reward", "linucb", "catalogue", True, ("vowpal_catalogue",)),
     Workload("linucb, one connection", "linucb", 32, True, ("textbook",), connections=1),
     Workload("ucb, one connection", "ucb", 0, True, ("textbook",), connections=1),
 ]

@@ -7,6 +7,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from loadtests.learning.catalogues import Shop
+
 KEY = "benchmark"
 
 
@@ -23,9 +27,15 @@ class Run:
 
 
 def choose_bodies(experiment: str, features: int | str = 0, **fields: object) -> list[dict]:
-    """With a list of that many numbers as context or, for "named", five raw numbers and five categories."""
+    """With a list of that many numbers as context or, for "named", five raw numbers and five categories.
+
+    For "catalogue", each is a request of the shop, with 20 actions.
+    """
+    shop, rng = Shop(0), np.random.default_rng(0)
 
     def context() -> dict:
+        if features == "catalogue":
+            return shop.request(rng, random.randrange(shop.requests))[0]
         if features == "named":
             numbers = {f"n{place}": round(random.lognormvariate(place, 1), 2) for place in range(5)}
             return {"context": numbers | {f"c{place}": f"v{random.randrange(4)}" for place in range(5)}}

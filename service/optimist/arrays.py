@@ -27,3 +27,10 @@ def summed_by(groups: Ints, rows: Floats, count: int) -> Floats:
         return sums
     members: Floats = (np.arange(count)[:, None] == groups).astype(float)
     return members @ rows
+
+
+def rearranged(array: Floats, sources: Ints, new: float = 0.0) -> Floats:
+    """Return the entries of the last axis that `sources` lists, with `new` wherever that has −1."""
+    if not array.shape[-1]:
+        return np.full((*array.shape[:-1], len(sources)), new)
+    return np.where(sources >= 0, array[..., sources], new)

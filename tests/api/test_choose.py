@@ -74,8 +74,9 @@ def test_racing_first_requests_agree_on_one_length(experiment, replica):
         ({"context": [1, "2"]}, "context[1]"),
         ({"context": []}, "context"),
         ({"context": [1, 1e8]}, "named features"),
-        ({"context": [0] * 1025}, "1024"),
+        ({"context": [0] * 4097}, "4096"),
         ({"actions": []}, "actions"),
+        ({"actions": [{"id": "x"}, {"id": "y", "features": {"a": 1e200}}]}, "actions[1].features.a: numbers must"),
         ({"actions": [{"id": "x", "features": [1]}] * 2}, "more than once"),
         ({"actions": [{"id": "x", "features": [1]}, {"id": "y", "features": [1, 2]}]}, "actions[1].features"),
         ({"actions": [{"id": str(n), "features": [1]} for n in range(1001)]}, "1000"),
@@ -112,7 +113,7 @@ def test_a_batch_answers_in_order_and_a_failure_spoils_no_other(new_experiment):
     expected = ["a", "unknown_experiment", "invalid_request", "b", "invalid_request", "a"]
     assert [result.get("arm") or result["error"]["code"] for result in results] == expected
     assert one.http.post("/choose/batch", json={"requests": [7]}).json()["results"][0]["error"]
-    twice = '{"requests": [{"experiment": "p", "context": {"a": {}, "a": 1}}]}'
+    twice = '{"requests": [{"experiment": "p", "context": {"a": [[]], "a": 1}}]}'
     assert "twice" in one.http.post("/choose/batch", content=twice).text
     assert one.http.post("/choose/batch", json={"requests": []}).json() == {"results": []}
 

@@ -83,7 +83,7 @@ def test_a_forced_arm_is_a_preview_that_counts_and_fixes_nothing(experiment):
 
 def test_a_deferred_decision_starts_the_experiment_like_any_other(experiment):
     deferred = experiment.put(arms=ARMS, policy="thompson").choose(defer=True)
-    assert "without features" in refusal(experiment.try_choose(context=[1]), 422)
+    assert "without features" in refusal(experiment.try_choose(actions=[{"id": "x"}]), 422)
     refusal(experiment.try_put(arms=ARMS, policy="thompson", reward={"combine": "sum"}), 409)
     assert experiment.reward(deferred) == "applied"
 

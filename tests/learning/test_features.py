@@ -1,5 +1,6 @@
 """Named features, raw as apps have them."""
 
+import json
 import time
 
 import numpy as np
@@ -58,12 +59,13 @@ def test_categories_need_no_encoding_and_every_replica_encodes_alike(experiment,
 @pytest.mark.parametrize(
     ("context", "named"),
     [
-        ({"a": {"nested": 1}}, "context.a: a named feature is"),
-        ({"a": [1]}, "context.a[0]"),
+        (json.loads('{"a":' * 9 + "1" + "}" * 9), "may nest 8 deep"),
+        ({"a": [1, {}]}, "context.a["),
+        ({"a": [0] * 4097}, "context.a"),
         ({"a": 1e200}, "context.a"),
         ({"": 1}, "context"),
         ({str(n): 1 for n in range(257)}, "256"),
-        ({str(n): "x" * 2000 for n in range(10)}, "bytes"),
+        ({str(n): "x" * 2000 for n in range(20)}, "bytes"),
         ([1, 2], "named features"),
     ],
 )
@@ -133,7 +135,7 @@ def test_refits_lose_no_evidence_and_no_pending_reward_at_ten_requests_a_day(rng
     decisions, times, rewards = zip(*history, *pending, strict=True)
     encoder, linear = experiment.model.learner.encoder, experiment.model.learner.regression
     vectors = encoder.of_payloads([decision.payload for decision in decisions], np.array(times))
-    assert {"x", "kind", "late"} <= set(encoder.column_features())
+    assert {"x", "kind", "late"} <= set(encoder.context.column_features)
     np.testing.assert_allclose(linear.fitted.outer[0], vectors.T @ vectors, atol=1e-8)
     np.testing.assert_allclose(linear.b[0], vectors.T @ rewards, atol=1e-8)
 
@@ -143,8 +145,8 @@ def test_id_like_fields_and_endless_new_keys_keep_the_model_bounded(rng):
     for now in range(1, 120):
         contexts = [{"user": str(rng.random()), "plan": f"p{n % 3}", f"key{now}": f"v{n % 4}"} for n in range(50)]
         experiment.record(now, experiment.decide(now, experiment.validate(list(map(request_with, contexts)))))
-    column_features = experiment.model.learner.encoder.column_features()
-    assert len(column_features) <= 256
+    column_features = experiment.model.learner.encoder.context.column_features
+    assert len(column_features) <= 255
     assert (column_features.count("user"), column_features.count("plan")) == (0, 3)
 
 

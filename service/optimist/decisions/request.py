@@ -1,11 +1,13 @@
 """Checks a request against its experiment, and reduces it to what deciding needs."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from optimist.arrays import Bools
 from optimist.errors import InvalidRequestError, not_an_arm
 from optimist.experiments.definition import Definition
-from optimist.features.schema import FeatureSchema, kind_of
+from optimist.features.schema import FeatureSchema, Kind, kind_of
 from optimist.models.actions import ActionSet, DecisionRequest
 from optimist.models.model import Model
 from optimist.schema.fields import Features
@@ -41,20 +43,38 @@ def awaits_schema(model: Model) -> bool:
     return not (model.started or model.has_features) and model.config.policy.works_with_features
 
 
+def may_fix_schema(model: Model, requests: Iterable[ChooseRequest]) -> bool:
+    """Say whether any of these requests may fix the experiment's features, or bring its first context."""
+    return model.lacks_context and (awaits_schema(model) or any(_context(model, each) is not None for each in requests))
+
+
 def with_schema_of(model: Model, request: ChooseRequest) -> Definition | None:
     """Return the definition with its feature schema fixed by a request, or None if the request fixes nothing."""
-    if not awaits_schema(model) or request.get("force") or request.get("leaves_schema_open"):
+    if not may_fix_schema(model, [request]) or request.get("force") or request.get("leaves_schema_open"):
         return None
-    actions = request.get("actions")
-    options = [action["features"] for action in actions[:1]] if actions else [arm.features for arm in model.config.arms]
-    if not options:
+    if not (schema := _schema_for(model, request)):
         return None
-    context, action = kind_of(_context(model, request)), kind_of(options[0])
-    if context is None and action is None:
-        return None
-    fixed = model.definition.with_schema(FeatureSchema(context=context, action=action, brings_actions=bool(actions)))
+    fixed = model.definition.with_schema(schema)
     decision_request(Model(fixed), request)  # a request that is refused must fix nothing
     return fixed
+
+
+def _schema_for(model: Model, request: ChooseRequest) -> FeatureSchema | None:
+    context, actions, arms = kind_of(_context(model, request)), request.get("actions"), model.config.arms
+    if schema := model.definition.features:
+        return schema.with_context(context, model.learner.dimensions)
+    if actions and not model.started:
+        action: Kind = kind_of(actions[0].get("features")) or "named"
+    elif arms and not actions:
+        action = kind_of(arms[0].features)
+    else:
+        return None
+    if context is None and action is None:
+        return None
+    schema = FeatureSchema(
+        context=context, action=action, brings_actions=bool(actions), context_came_late=model.started
+    )
+    return schema.fitted(len(arms)) if model.config.policy.options.has_sparse_model else schema
 
 
 def _context(model: Model, request: ChooseRequest) -> Features | None:

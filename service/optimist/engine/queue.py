@@ -18,7 +18,7 @@ import numpy as np
 
 from optimist import limits
 from optimist.decisions.fallback import fallback
-from optimist.decisions.request import awaits_schema, with_schema_of
+from optimist.decisions.request import may_fix_schema, with_schema_of
 from optimist.engine.cache import ModelCache
 from optimist.engine.choose import choose
 from optimist.engine.deadline import Deadline
@@ -129,13 +129,13 @@ class ExperimentQueue:
         self._deadline.begin_batch(is_retry=bool(taken and taken[0].attempts))
         self._context.metrics.batch_size.observe(len(taken))
         state = self.cache.state
-        return bool(state and not self.cache.is_behind and not awaits_schema(state.model))
+        return bool(state and not self.cache.is_behind and not self._may_fix_schema(state))
 
     async def catch_up(self) -> None:
         """Read the rest of the log, and let the first acceptable request fix which features the experiment has."""
         self._deadline.begin_round_trip()
         state = await self.cache.ready()
-        if awaits_schema(state.model):
+        if self._may_fix_schema(state):
             state = await self.cache.current()
         for task in _choices(self._taken):
             try:
@@ -212,6 +212,9 @@ class ExperimentQueue:
             names_decision = type(task) is RewardTask and task.request.unit is None
             task.finish(UnknownDecisionError() if is_gone and names_decision else error)
         self._end_batch()
+
+    def _may_fix_schema(self, state: State) -> bool:
+        return may_fix_schema(state.model, (task.request for task in self._taken if type(task) is ChoiceTask))
 
     def _retry(self, tasks: Tasks) -> None:
         for task in tasks:

@@ -7,6 +7,7 @@ import orjson
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from optimist import limits
+from optimist.features.rows import ARM_BYTES, packed_size
 from optimist.features.schema import describe, kind_of
 from optimist.policies import PolicySpec
 from optimist.policies.ucb import UCB
@@ -119,7 +120,7 @@ class Config(Strict):
             found = " and ".join(sorted(map(describe, kinds))[:2])
             raise ValueError(f"arms: all need features of the same kind, but these have {found}.")
         for arm in self.arms:
-            if isinstance(arm.features, dict) and len(orjson.dumps(arm.features)) > limits.NAMED_BYTES // 2:
-                raise ValueError(f"arms: the features of {arm.id!r} are over {limits.NAMED_BYTES // 2:,} bytes.")
+            if isinstance(arm.features, dict) and packed_size(arm.features) > ARM_BYTES:
+                raise ValueError(f"arms: the features of {arm.id!r} are over {ARM_BYTES:,} bytes.")
         if kinds - {None} and not self.policy.works_with_features:
             raise ValueError(f'arms: policy {self.policy.name!r} does not use features. Use "linucb".')

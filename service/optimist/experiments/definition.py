@@ -7,7 +7,7 @@ from pydantic import Field
 from optimist import limits
 from optimist.errors import ConflictError, InvalidRequestError
 from optimist.experiments.config import Arm, Config
-from optimist.features.encoder import FeatureEncoder
+from optimist.features.encoder import encoder_for
 from optimist.features.schema import FeatureSchema, describe, kind_of
 from optimist.policies.base import Policy
 from optimist.schema.fields import Strict
@@ -37,7 +37,7 @@ class Definition(Strict):
 
     def with_schema(self, features: FeatureSchema) -> Self:
         """Return it with its feature schema fixed, or raise if the model would be too large."""
-        dimensions = FeatureEncoder(features, intercept=self.config.policy.options.intercept).dimensions
+        dimensions = encoder_for(features, intercept=self.config.policy.options.intercept).size
         return self.model_copy(update={"features": features})._checked(dimensions)
 
     def completed(self, config: Config) -> Config:
@@ -114,7 +114,7 @@ class Definition(Strict):
                 "Start a new one, or send short-lived items as `actions`."
             )
         if self.features:
-            blocks = 1 if self.features.action else len(self.slots)
+            blocks = 1 if self.features.is_shared else len(self.slots)
             if dimensions > limits.DIMENSIONS + 1 or blocks * dimensions**2 > limits.MODEL_CELLS:
                 raise InvalidRequestError(
                     f"context: the model would be {blocks:,} × {dimensions:,}² numbers. The limits are "

@@ -1,121 +1,232 @@
-"""The vectors of one linear experiment.
-
-A model per arm sees the context. A shared model sees every product of (1, context) with an action's features:
-the context alone would add the same amount to every score, and so could not change a choice.
-
-A decision's payload is what the log keeps of its features. Per arm it is the packed context.
-In a shared model it is the MessagePack array [action id, packed context, packed action features].
-"""
+"""The vectors of one linear experiment: for a regression per arm, or for one that all arms share."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from itertools import chain
+from typing import NamedTuple
 
 import msgpack
 import numpy as np
 
 from optimist import limits
-from optimist.arrays import Floats, Ints
+from optimist.arrays import Floats
 from optimist.features.listed import ListEncoder
 from optimist.features.named import NamedEncoder
 from optimist.features.schema import FeatureSchema, Kind
+from optimist.features.vocabulary import SCALAR_COLUMNS
 from optimist.stored import Stored
 
 SideEncoder = ListEncoder | NamedEncoder
 
-NAMED_COLUMNS = 255
+PER_ARM_COLUMNS = 767  # of named features, vectors included
+MIN_DOT_LENGTH = 4  # every product of shorter vectors is soon learned by itself
+DOT = "dot product"
 
 
-class FeatureEncoder(Stored):
-    """Turns the packed features of contexts and actions into a regression's vectors."""
+class Dimension(NamedTuple):
+    """One dimension of a regression."""
 
-    STORED = {"context": "context", "action": "action"}
+    key: Hashable  # stays the same when others are added or dropped
+    name: str
+    features: tuple[str, str]  # of the context and of the action. The intercept has neither
+
+
+_INTERCEPT = Dimension(None, "", ("", ""))
+
+
+class FeatureEncoder(Stored, ABC):
+    """Turns the packed features of contexts and actions into a regression's vectors.
+
+    A decision's payload is what the log keeps of its features.
+    """
+
+    def __init__(self, schema: FeatureSchema, context: SideEncoder, action: SideEncoder, *, intercept: bool) -> None:
+        self.schema, self.context, self.action = schema, context, action
+        self.named = [side for side in (context, action) if isinstance(side, NamedEncoder)]
+        self.intercept = intercept or bool(self.named)  # named numbers are centred
+        self.has_lists = any(isinstance(side, ListEncoder) and side.size for side in (context, action))
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The length of a vector."""
+
+    @property
+    def layout(self) -> object:
+        """Something that is quick to compare, and differs whenever the dimensions do."""
+        return self.context.columns, self.action.columns, self.size
+
+    @abstractmethod
+    def dimensions(self) -> list[Dimension]:
+        """Describe each dimension of a vector."""
+
+    @abstractmethod
+    def of_payloads(self, payloads: list[bytes], decided_at: Floats) -> Floats:
+        """Return the vector that each logged decision was made on, as [decisions, d]."""
+
+    @abstractmethod
+    def observe(self, payloads: list[bytes], at: float) -> None:
+        """Let the features of logged decisions earn columns."""
+
+    @abstractmethod
+    def refit(self, payloads: list[bytes], arms: list[bytes]) -> None:
+        """Choose the named columns anew, from past decisions and the packed features of the declared arms."""
+
+
+class ContextEncoder(FeatureEncoder):
+    """For a regression per arm, which sees the context. A payload is the packed context."""
+
+    STORED = {"context": "context"}
 
     def __init__(self, schema: FeatureSchema, *, intercept: bool) -> None:
-        self.schema = schema
-        self.shared = schema.action is not None
-        self.intercept = intercept or "named" in (schema.context, schema.action)  # named numbers are centred
-        context_limit, action_limit = _column_limits(schema)
-        self.context = _encoder(schema.context, context_limit, "context")
-        self.action = _encoder(schema.action, action_limit, "features")
-        self.named = [encoder for encoder in (self.context, self.action) if isinstance(encoder, NamedEncoder)]
-        self.has_lists = isinstance(schema.context, int) or isinstance(schema.action, int)
+        context = _side(schema.context, schema.context_columns, PER_ARM_COLUMNS, "context")
+        super().__init__(schema, context, ListEncoder(0, None, "features"), intercept=intercept)
 
     @property
-    def layout(self) -> tuple[int, int]:
-        """A vector is a grid of this shape, flattened."""
-        if self.shared:
-            return 1 + self.context.size, self.intercept + self.action.size
-        return self.intercept + self.context.size, 1
-
-    @property
-    def dimensions(self) -> int:
-        """The length of a vector."""
-        return math.prod(self.layout)
+    def size(self) -> int:
+        return self.intercept + self.context.size
 
     def limit_columns_for(self, arms: int) -> None:
         """Limit the named columns, so that a regression for each of that many arms stays within bounds."""
-        if not self.shared and isinstance(self.context, NamedEncoder):
-            self.context.vocabulary.max_columns = min(NAMED_COLUMNS, math.isqrt(limits.MODEL_CELLS // arms) - 1)
+        for side in self.named:
+            side.vocabulary.max_columns = min(PER_ARM_COLUMNS, math.isqrt(limits.MODEL_CELLS // arms) - 1)
 
-    def places_of(self, earlier: tuple[int, int]) -> Ints:
-        """Return where the dimensions of an earlier, smaller layout are now."""
-        return np.arange(self.dimensions).reshape(self.layout)[: earlier[0], : earlier[1]].ravel()
-
-    def column_features(self) -> list[str]:
-        """Return the feature that each dimension comes from. That of the intercept is empty."""
-        constant = [""] * self.intercept
-        if not self.shared:
-            return constant + self.context.column_features
-        pairs = ((c, a) for c in ["", *self.context.column_features] for a in constant + self.action.column_features)
-        return [" × ".join(filter(None, pair)) for pair in pairs]
+    def dimensions(self) -> list[Dimension]:
+        return [_INTERCEPT] * self.intercept + _of(self.context)
 
     def of_contexts(self, contexts: list[bytes], as_of: Floats | None = None) -> Floats:
-        """Encode contexts for a regression per arm, as [requests, d]."""
+        """Encode contexts, as [requests, d]."""
         return _with_constant(self.context.encode(contexts, as_of), self.intercept)
 
-    def of_sets(self, contexts: list[bytes], sets: list[list[bytes]]) -> Floats:
-        """Encode action sets for a shared regression, as [requests, actions, d]. Short ones are padded with 0."""
-        actions = np.zeros((len(sets), max(map(len, sets)), self.layout[1]))
-        for row, packed in enumerate(sets):
-            if row and packed is sets[row - 1]:
-                actions[row] = actions[row - 1]
-            else:
-                actions[row, : len(packed)] = _with_constant(self.action.encode(packed), self.intercept)
-        return _products(self.context.encode(contexts), actions)
-
     def of_payloads(self, payloads: list[bytes], decided_at: Floats) -> Floats:
-        """Return the vector that each logged decision was made on, as [decisions, d]."""
-        if not self.shared:
-            return self.of_contexts(payloads, decided_at)
-        contexts, actions = self.sides(payloads)
-        chosen = _with_constant(self.action.encode(actions, decided_at), self.intercept)
-        return _products(self.context.encode(contexts, decided_at), chosen[:, None])[:, 0]
-
-    def sides(self, payloads: list[bytes]) -> tuple[list[bytes], list[bytes]]:
-        """Return the packed contexts, and the packed features of the chosen actions."""
-        if not self.shared or not payloads:
-            return payloads, [b""] * len(payloads)
-        _, contexts, actions = zip(*map(msgpack.unpackb, payloads), strict=True)
-        return list(contexts), list(actions)
+        return self.of_contexts(payloads, decided_at)
 
     def observe(self, payloads: list[bytes], at: float) -> None:
-        """Let the named features of logged decisions earn columns."""
-        contexts, actions = self.sides(payloads)
-        if isinstance(self.context, NamedEncoder):
-            self.context.observe(contexts, at)
-        self.observe_actions(actions, at)
+        for side in self.named:
+            side.observe(payloads, at)
+
+    def refit(self, payloads: list[bytes], arms: list[bytes]) -> None:
+        for side in self.named:
+            side.refit(payloads, [])
+
+
+class ProductEncoder(FeatureEncoder):
+    """For a shared regression, which sees every product of (1, context) with an action's features.
+
+    The context alone would add the same amount to every score, and so could not change a choice.
+    A payload is the MessagePack array [action id, packed context, packed action features].
+    """
+
+    STORED = {"context": "context", "action": "action", "dot_scale": "_dot_scale", "dot_added_at": "_dot_added_at"}
+
+    def __init__(self, schema: FeatureSchema, *, intercept: bool) -> None:
+        context = _side(schema.context, schema.context_columns, SCALAR_COLUMNS, "context")
+        action = _side(schema.action, schema.action_columns, SCALAR_COLUMNS, "features")
+        super().__init__(schema, context, action, intercept=intercept)
+        self._dot_scale = self._dot_added_at = 0.0  # the last dimension is the dot product, once that has a scale
+        self._has_sparse_model = False
+
+    @property
+    def size(self) -> int:
+        return (1 + self.context.size) * (self.intercept + self.action.size) + bool(self._dot_scale)
+
+    def with_schema(self, schema: FeatureSchema) -> "ProductEncoder":
+        """Return an encoder that takes a first context, and keeps the actions' columns."""
+        encoder = ProductEncoder(schema, intercept=self.intercept)
+        encoder.action.restore(self.action.dump())
+        return encoder
+
+    def configure(self, *, has_sparse_model: bool) -> None:
+        """Say whether a sparse model learns the categories. They then get columns only to be multiplied by vectors."""
+        self._has_sparse_model = has_sparse_model
+        if isinstance(self.action, NamedEncoder):
+            self.action.marks_novelty = not has_sparse_model
+
+    def dimensions(self) -> list[Dimension]:
+        products = [
+            Dimension((c.key, a.key), " × ".join(filter(None, [c.name, a.name])), (c.features[0], a.features[0]))
+            for c in [_INTERCEPT, *_of(self.context)]
+            for a in [_INTERCEPT] * self.intercept + _of(self.action)
+        ]
+        return products + [Dimension(DOT, DOT, ("", DOT))] * bool(self._dot_scale)
+
+    def of_sets(self, contexts: list[bytes], sets: list[list[bytes]]) -> Floats:
+        """Encode action sets, as [requests, actions, d]. Short ones are padded with any action."""
+        places = {packed: place for place, packed in enumerate(dict.fromkeys(chain.from_iterable(sets)))}
+        longest = max(map(len, sets))
+        rows = np.array([[*map(places.__getitem__, each), *[0] * (longest - len(each))] for each in sets])
+        return self._products(contexts, list(places), rows, None)
+
+    def of_payloads(self, payloads: list[bytes], decided_at: Floats) -> Floats:
+        _, contexts, actions = split_payloads(payloads)
+        return self._products(contexts, actions, np.arange(len(actions))[:, None], decided_at)[:, 0]
+
+    def observe(self, payloads: list[bytes], at: float) -> None:
+        if self.named or (self._has_sparse_model and not self._dot_scale):
+            _, contexts, actions = split_payloads(payloads)
+            if isinstance(self.context, NamedEncoder):
+                self._share_room()
+                self.context.observe(contexts, at)
+            self.observe_actions(actions, at)
+            self._add_dot(contexts, actions, at)
 
     def observe_actions(self, actions: list[bytes], at: float) -> None:
         """Let the named features of actions earn columns."""
-        if isinstance(self.action, NamedEncoder):
+        if isinstance(self.action, NamedEncoder) and actions:
+            self._share_room()
             self.action.observe(actions, at)
 
     def refit(self, payloads: list[bytes], arms: list[bytes]) -> None:
-        """Choose the named columns anew, from past decisions and the packed features of the declared arms."""
-        contexts, actions = self.sides(payloads)
-        if isinstance(self.context, NamedEncoder):
-            self.context.refit(contexts, [])
-        if isinstance(self.action, NamedEncoder):
-            self.action.refit([] if arms else actions, arms)
+        _, contexts, actions = split_payloads(payloads)
+        samples = [(self.action, [] if arms else actions, arms), (self.context, contexts, [])]
+        for side, sample, declared in samples + samples[: self.context.has_vectors]:
+            if isinstance(side, NamedEncoder):
+                self._share_room()
+                side.refit(sample, declared)
+        self._dot_scale = 0.0
+        self._add_dot(contexts, actions, 0.0)
+
+    def _share_room(self) -> None:
+        """Limit each named side, so that the products stay within bounds."""
+        for side, other in ((self.context, self.action), (self.action, self.context)):
+            if isinstance(side, NamedEncoder):
+                beside = 1 + max(other.size, math.isqrt(limits.DIMENSIONS) - 1 if other in self.named else 0)
+                room = max(2, min(SCALAR_COLUMNS, limits.DIMENSIONS // beside - 1))
+                side.vocabulary.max_columns = room - (side is self.action)
+                side.vocabulary.takes_categories = other.has_vectors or not self._has_sparse_model
+
+    def _add_dot(self, contexts: list[bytes], actions: list[bytes], at: float) -> None:
+        if self._has_sparse_model and not self._dot_scale and contexts:
+            norms = [np.linalg.norm(c, axis=1) @ np.linalg.norm(a, axis=1) for c, a in self._pairs(contexts, actions)]
+            if (typical := float(sum(norms)) / len(contexts)) > 1e-12:
+                self._dot_scale, self._dot_added_at = typical / 4, at
+
+    def _pairs(self, contexts: list[bytes], actions: list[bytes]) -> list[tuple[Floats, Floats]]:
+        """Return the vectors of the two sides that have the same length."""
+        if not (self.context.has_vectors and self.action.has_vectors):
+            return []
+        own, theirs = self.context.vectors(contexts), self.action.vectors(actions)
+        return [(own[length], theirs[length]) for length in own if length in theirs and length >= MIN_DOT_LENGTH]
+
+    def _products(self, contexts: list[bytes], actions: list[bytes], rows: np.ndarray, as_of: Floats | None) -> Floats:
+        """Multiply each context with those of the actions that its row lists."""
+        left = _with_constant(self.context.encode(contexts, as_of), True)
+        right = _with_constant(self.action.encode(actions, as_of), self.intercept)[rows]
+        products: Floats = (left[:, None, :, None] * right[:, :, None, :]).reshape(*rows.shape, -1)
+        if not self._dot_scale:
+            return products
+        dots = np.zeros(rows.shape)
+        for own, theirs in self._pairs(contexts, actions):
+            dots += np.matvec(theirs[rows], own) / self._dot_scale
+        if as_of is not None:
+            dots *= as_of[:, None] >= self._dot_added_at
+        return np.concatenate([products, dots[:, :, None]], axis=2)
+
+
+def encoder_for(schema: FeatureSchema, *, intercept: bool) -> FeatureEncoder:
+    """Return a new encoder of the kind that suits a schema."""
+    return (ProductEncoder if schema.is_shared else ContextEncoder)(schema, intercept=intercept)
 
 
 def shared_payload(action_id: str, context: bytes, action: bytes) -> bytes:
@@ -124,32 +235,21 @@ def shared_payload(action_id: str, context: bytes, action: bytes) -> bytes:
     return payload
 
 
-def action_ids(payloads: list[bytes]) -> list[str]:
-    """Return the action's id from each of those payloads."""
-    return [msgpack.unpackb(payload)[0] for payload in payloads]
+def split_payloads(payloads: list[bytes]) -> tuple[list[str], list[bytes], list[bytes]]:
+    """Return the action ids, the packed contexts and the packed action features of such payloads."""
+    parts = list(map(msgpack.unpackb, payloads))
+    return [part[0] for part in parts], [part[1] for part in parts], [part[2] for part in parts]
 
 
-def _column_limits(schema: FeatureSchema) -> tuple[int, int]:
-    """Return the most columns that named features of the context, and of an action, may come to have."""
-    if schema.action is None:
-        return NAMED_COLUMNS, 0
-
-    def beside(other: Kind) -> int:
-        columns = math.isqrt(limits.DIMENSIONS) if other == "named" else 1 + (other or 0)
-        return max(2, min(NAMED_COLUMNS, limits.DIMENSIONS // int(columns) - 1))
-
-    return beside(schema.action), beside(schema.context)
-
-
-def _encoder(kind: Kind, max_columns: int, field: str) -> SideEncoder:
+def _side(kind: Kind, projected_size: int | None, max_columns: int, field: str) -> SideEncoder:
     if kind == "named":
-        return NamedEncoder(max_columns, field, of_actions=field != "context")
-    return ListEncoder(kind or 0, field)
+        return NamedEncoder(max_columns, of_actions=field != "context")
+    return ListEncoder(kind or 0, projected_size, field)
 
 
-def _products(contexts: Floats, actions: Floats) -> Floats:
-    products: Floats = _with_constant(contexts, True)[:, None, :, None] * actions[:, :, None, :]
-    return products.reshape(*actions.shape[:2], -1)
+def _of(side: SideEncoder) -> list[Dimension]:
+    pairs = zip(side.columns, side.column_features, strict=True)
+    return [Dimension(column, column.name, (feature, "")) for column, feature in pairs]
 
 
 def _with_constant(vectors: Floats, wanted: bool) -> Floats:

@@ -5,28 +5,46 @@ from typing import Any
 
 import numpy as np
 
+from optimist import limits
 from optimist.arrays import Floats
+from optimist.features.projection import projected
+from optimist.features.rows import single_floats
+from optimist.features.vocabulary import Column
 from optimist.stored import Stored
 
 
 class ListEncoder(Stored):
-    """Packs and encodes lists of a fixed length."""
+    """Packs and encodes lists of a fixed length. A list that is left out counts as zeros."""
 
     STORED = {}
 
-    def __init__(self, size: int, field: str) -> None:
-        self.size = size
-        self.column_features = [f"{field}[{place}]" for place in range(size)]
-        self._layout = struct.Struct(f"<{size}d")
+    def __init__(self, length: int, size: int | None, field: str) -> None:
+        """`size` is how many columns it is projected to, if it is too long to be used as given."""
+        self.length, self.size = length, size or length
+        self.columns = [Column(field, 0.0, length=length, place=place) for place in range(self.size)]
+        self.column_features = [field if size else column.name for column in self.columns]
+        self.has_vectors = bool(length)
+        self._type = "d" if length <= limits.DIMENSIONS else "f"
+        self._layout = struct.Struct(f"<{length}{self._type}")
 
     def pack(self, features: Any, action_id: str | None = None) -> bytes:
         """Return the bytes that the log keeps of a list."""
-        return self._layout.pack(*features or ())
+        return self._layout.pack(*features) if features else b""
 
     def unpack(self, packed: bytes) -> list[float] | None:
         """Return the list that `pack` was given."""
-        return list(self._layout.unpack(packed)) or None
+        return (list(self._layout.unpack(packed)) if self._type == "d" else single_floats(packed)) if packed else None
 
     def encode(self, packed: list[bytes], as_of: Floats | None = None) -> Floats:
         """Return packed lists as the rows of an array."""
-        return np.frombuffer(b"".join(packed), "<f8").reshape(len(packed), self.size)
+        return projected(self._as_given(packed), self.size)
+
+    def vectors(self, packed: list[bytes]) -> dict[int, Floats]:
+        """Return the lists at their full length, by that length."""
+        return {self.length: self._as_given(packed)} if self.length else {}
+
+    def _as_given(self, packed: list[bytes]) -> Floats:
+        joined = b"".join(packed)
+        if len(joined) < len(packed) * self._layout.size:
+            joined = b"".join([each or bytes(self._layout.size) for each in packed])
+        return np.frombuffer(joined, f"<{self._type}").reshape(len(packed), self.length).astype(float, copy=False)

@@ -2,144 +2,167 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from optimist import limits
 from optimist.arrays import Floats
-from optimist.errors import InvalidRequestError
-from optimist.features.vocabulary import Category, Row, Vocabulary
+from optimist.features.projection import projected
+from optimist.features.rows import Item, RowCache, items_of, pack_row, unpack_row
+from optimist.features.vocabulary import Category, Column, Vocabulary
 from optimist.stored import Stored
 
-ID = ""  # an action's id is one more feature, under a name that no caller can use
 NOVELTY = "(new)"
+CONTEXT_CACHE_BYTES, ACTION_CACHE_BYTES = 2**17, 2**21
 
-_PACKER = msgpack.Packer()
+
+class _Sorted(NamedTuple):
+    """One row's items, sorted by where they go."""
+
+    numbers: list[float]  # one for each feature that has ramps, or NaN
+    categories: list[int]  # their columns
+    vectors: dict[tuple[str, int], Floats]  # by feature and length
+    uncovered: list[Item]  # that have no column
 
 
 class NamedEncoder(Stored):
     """Packs and encodes objects of named features.
 
     The log holds only chosen actions, so a category that is never chosen would never be learned.
-
-    An encoder of actions therefore starts with a column that marks an unknown category when actions are scored.
-    By the time that one is logged its categories are known, so that column is never trained and stays uncertain.
+    An encoder of actions therefore starts with a column that marks an unknown category, if it `marks_novelty`.
+    By the time that an action is logged its categories are known, so that column is never trained and stays uncertain.
     """
 
     STORED = {"vocabulary": "vocabulary"}
 
-    def __init__(self, max_columns: int, field: str, *, of_actions: bool) -> None:
-        self._field, self._novelty_columns = field, int(of_actions)
-        self.vocabulary = Vocabulary(max_columns - self._novelty_columns, min_count=1 if of_actions else 3)
+    pack, unpack = staticmethod(pack_row), staticmethod(unpack_row)
+
+    def __init__(self, max_columns: int, *, of_actions: bool) -> None:
+        self._first_columns = [Column(NOVELTY, 0.0, True)] * of_actions
+        self.cache_bytes = ACTION_CACHE_BYTES if of_actions else CONTEXT_CACHE_BYTES
+        self.vocabulary = Vocabulary(max_columns - of_actions, min_count=1 if of_actions else 3)
+        self.marks_novelty = of_actions
         self._compile()
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
         super().restore(arrays, prefix)
         self._compile()
 
-    def pack(self, features: Any, action_id: str | None = None) -> bytes:
-        """Return the bytes that the log keeps of the features, and of an action's id."""
-        row = features or {}
-        packed: bytes = _PACKER.pack(row if action_id is None else {**row, ID: action_id})
-        if len(packed) > limits.NAMED_BYTES:
-            raise InvalidRequestError(f"{self._field}: named features may take {limits.NAMED_BYTES:,} bytes in all.")
-        return packed
-
-    def unpack(self, packed: bytes) -> Row:
-        """Return the features that `pack` was given."""
-        row: Row = msgpack.unpackb(packed)
-        row.pop(ID, None)
-        return row
-
     def refit(self, sample: list[bytes], declared: list[bytes]) -> None:
         """Choose the columns again. See `Vocabulary.refit`."""
-        self.vocabulary.refit(list(map(msgpack.unpackb, sample)), list(map(msgpack.unpackb, declared)))
+        self.vocabulary.refit(list(map(items_of, sample)), list(map(items_of, declared)))
         self._compile()
 
     def observe(self, packed: list[bytes], at: float) -> None:
-        """Learn from features that were logged. Whatever earns a column gets it at the end."""
-        for row in self._encoded(packed)[1]:
-            for feature, value in row:
-                if len(self.vocabulary) + self._novelty_columns != self.size:
-                    self._compile()
-                if type(value) is float:
-                    if feature not in self._numbers:
-                        self.vocabulary.collect_number(feature, value, at)
-                elif (feature, value) not in self._categories:
-                    self.vocabulary.count_category((feature, value), at)
-        if len(self.vocabulary) + self._novelty_columns != self.size:
+        """Learn from features that were logged, which may add columns and drop others."""
+        rows, numbers, vectors = self._encoded(packed)
+        uncovered = list(chain.from_iterable([row.uncovered for row in rows]))
+        if not self.vocabulary.takes_categories:
+            uncovered = [item for item in uncovered if type(item[1]) not in (str, bool)]
+        if (is_outside := (numbers < self._least) | (numbers > self._most)).any():
+            features = list(self._numbers)
+            uncovered += zip([features[n] for n in is_outside.nonzero()[1]], numbers[is_outside].tolist(), strict=True)
+        uses = (vectors[:, len(self._first_columns) :] != 0).sum(axis=0)
+        if self.vocabulary.observe(len(packed), uses, uncovered, at):
             self._compile()
 
     def encode(self, packed: list[bytes], as_of: Floats | None = None) -> Floats:
         """Return vectors for scoring or, given the times of logged decisions, as the model learned them."""
-        vectors, unknown = self._encoded(packed)
+        rows, _, vectors = self._encoded(packed)
         if as_of is not None:
             if as_of.min() < self._last_added_at:
                 vectors = vectors * (self._added_at <= as_of[:, None])
-        elif self._novelty_columns:
-            vectors = vectors.copy()
-            learnable = {f for f in {f for row in unknown for f, _ in row} if self.vocabulary.could_learn(f)}
-            vectors[:, 0] = [any(f in learnable and type(v) is not float for f, v in row) for row in unknown]
+        elif self.marks_novelty:
+            vectors, unknown = vectors.copy(), [[f for f, v in row.uncovered if type(v) in (str, bool)] for row in rows]
+            learnable = set(filter(self.vocabulary.has_room_for, set(chain(*unknown))))
+            vectors[:, 0] = [not learnable.isdisjoint(features) for features in unknown]
         return vectors
 
-    def _compile(self) -> None:
-        self._last: tuple[list[bytes], Floats, list[list[tuple[str, Any]]]] | None = None
-        columns = dict(enumerate(self.vocabulary.columns, self._novelty_columns))
-        self.size = self._novelty_columns + len(columns)
-        self.column_features = [NOVELTY] * self._novelty_columns + [
-            column.feature or "id" for column in columns.values()
+    def vectors(self, packed: list[bytes]) -> dict[int, Floats]:
+        """Return the vectors among the features at their full length, by that length. Those of one length add up."""
+        found = {length: np.zeros((len(packed), length)) for _, length in self._vectors}
+        for place, row in enumerate(self._encoded(packed)[0] if found else ()):
+            for (_, length), vector in row.vectors.items():
+                found[length][place] += vector
+        return found
+
+    def uncovered(self, packed: list[bytes]) -> list[list[Item]]:
+        """Return what the columns do not tell of each row: items that have none, and integers, which may be ids."""
+        rows = self._encoded(packed)[0]
+        if not self._integers:
+            return [row.uncovered for row in rows]
+        return [
+            row.uncovered
+            + [(feature, int(row.numbers[n])) for feature, n in self._integers if row.numbers[n].is_integer()]
+            for row in rows
         ]
-        self._added_at = np.array([0.0] * self._novelty_columns + [column.added_at for column in columns.values()])
+
+    def _compile(self) -> None:
+        self._last: tuple[list[bytes], list[_Sorted], Floats, Floats] | None = None
+        self._sorted = RowCache(self._sort, self.cache_bytes)
+        self.columns = self._first_columns + self.vocabulary.columns
+        self.size, self.column_features = len(self.columns), [column.feature or "id" for column in self.columns]
+        self._added_at = np.array([column.added_at for column in self.columns])
         self._last_added_at = self._added_at.max(initial=0.0)
-        self._categories: dict[Category, int] = {
-            (column.feature, column.category): place for place, column in columns.items() if column.category is not None
-        }
-        numeric = {place: column for place, column in columns.items() if column.category is None}
-        self._numbers = {feature: n for n, feature in enumerate(dict.fromkeys(c.feature for c in numeric.values()))}
+        self._categories: dict[Category, int] = {}
+        self._vectors: dict[tuple[str, int], list[int]] = {}
+        numeric = {}
+        for place, column in list(enumerate(self.columns))[len(self._first_columns) :]:
+            if column.category is not None:
+                self._categories[column.feature, column.category] = place
+            elif column.length:
+                self._vectors.setdefault((column.feature, column.length), []).append(place)
+            else:
+                numeric[place] = column
+        self.has_vectors = bool(self._vectors)
+        self._compile_numbers(numeric)
+
+    def _compile_numbers(self, numeric: dict[int, Column]) -> None:
+        oldest = {column.feature: column for column in reversed(numeric.values())}
+        self._numbers = {feature: n for n, feature in enumerate(oldest)}
+        self._integers = [(f, n) for f, n in self._numbers.items() if oldest[f].low % 1 == oldest[f].width % 1 == 0]
         self._places = np.array(list(numeric), np.intp)
         self._sources = np.array([self._numbers[column.feature] for column in numeric.values()], np.intp)
-        self._lows, widths, self._means = (
-            np.array([(c.low, c.width, c.mean) for c in numeric.values()]).reshape(-1, 3).T
-        )
+        self._lows, widths, self._means = np.array([c[3:6] for c in numeric.values()]).reshape(-1, 3).T
         self._highs, self._widths, self._if_missing = self._lows + widths, np.where(widths, widths, 1), widths == 0
+        self._least, self._most = np.full(len(oldest), np.inf), np.full(len(oldest), -np.inf)
+        np.minimum.at(self._least, self._sources[widths > 0], self._lows[widths > 0])
+        np.maximum.at(self._most, self._sources[widths > 0], self._highs[widths > 0])
 
-    def _encoded(self, packed: list[bytes]) -> tuple[Floats, list[list[tuple[str, Any]]]]:
-        """Return the vectors, and each row's unknowns.
-
-        A batch is scored, learned from and folded, so the last is kept.
-        """
+    def _encoded(self, packed: list[bytes]) -> tuple[list[_Sorted], Floats, Floats]:
+        """Return the sorted rows, their numbers and their vectors. The last batch is kept, to be asked for again."""
         if not self._last or self._last[0] != packed:
-            numbers, ones, unknown = self._read(packed)
-            values = np.array(numbers).reshape(len(packed), len(self._numbers))[:, self._sources]
+            rows, size = list(map(self._sorted.__getitem__, packed)), self.size
+            numbers = np.array([row.numbers for row in rows]).reshape(len(rows), len(self._numbers))
+            values, vectors = numbers[:, self._sources], np.zeros((len(rows), size))
             ramps = (np.minimum(np.maximum(values, self._lows), self._highs) - self._lows) / self._widths - self._means
-            vectors = np.zeros((len(packed), self.size))
             vectors[:, self._places] = np.where(np.isnan(values), self._if_missing, ramps)
-            vectors.reshape(-1)[ones] = 1
-            self._last = packed, vectors, unknown
+            if self._categories:
+                vectors.reshape(-1)[[n * size + column for n, row in enumerate(rows) for column in row.categories]] = 1
+            for key, places in self._vectors.items():
+                absent = np.zeros(key[1])
+                given = np.array([row.vectors.get(key, absent) for row in rows]).reshape(len(rows), key[1])
+                vectors[:, places] = projected(given, len(places)) / self.columns[places[0]].width
+            self._last = packed, rows, numbers, vectors
         return self._last[1:]
 
-    def _read(self, packed: list[bytes]) -> tuple[list[float], list[int], list[list[tuple[str, Any]]]]:
-        """Return the known numbers, row after row; the flat places of known categories; and each row's unknowns."""
-        width, known_numbers, known_categories = len(self._numbers), self._numbers, self._categories
-        numbers, ones, unknown = [math.nan] * (width * len(packed)), [], []
-        for place, row in enumerate(map(msgpack.unpackb, packed)):
-            unseen: list[tuple[str, Any]] = []
-            for item in row.items():
-                feature, value = item
-                kind = type(value)
-                if kind is float:
-                    if (source := known_numbers.get(feature)) is None:
-                        unseen.append(item)
-                    else:
-                        numbers[place * width + source] = value
-                elif value is not None:
-                    for category in [(feature, each) for each in dict.fromkeys(value)] if kind is list else (item,):
-                        if (column := known_categories.get(category)) is None:
-                            unseen.append(category)
-                        else:
-                            ones.append(place * self.size + column)
-            unknown.append(unseen)
-        return numbers, ones, unknown
+    def _sort(self, packed: bytes) -> _Sorted:
+        known_numbers, known_categories = self._numbers, self._categories
+        numbers, categories, vectors, uncovered = [math.nan] * len(known_numbers), [], {}, []
+        for item in items_of(packed):
+            feature, value = item
+            if type(value) is float:
+                if (source := known_numbers.get(feature)) is not None:
+                    numbers[source] = value
+                    continue
+            elif type(value) is np.ndarray:
+                if (feature, len(value)) in self._vectors:
+                    vectors[feature, len(value)] = value
+                    continue
+            elif (column := known_categories.get(item)) is not None:
+                categories.append(column)
+                continue
+            uncovered.append(item)
+        return _Sorted(numbers, categories, vectors, uncovered)

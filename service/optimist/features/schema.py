@@ -1,18 +1,57 @@
-"""Which features an experiment's requests bring. Its first accepted request fixes that."""
+"""Which features an experiment's requests bring. Its first accepted request fixes them, but a context may follow."""
 
-from typing import Literal
+from operator import not_
+from typing import Literal, Self
 
+from pydantic import Field
+
+from optimist import limits
 from optimist.schema.fields import Features, Strict
 
 Kind = int | Literal["named"] | None  # a list of that length, an object, or no features at all
 
+# A longer list is projected to fewer columns: where it stands alone, beside named features, or beside another list.
+ALONE, BESIDE_NAMED, BESIDE_LIST = 256, 63, 15
+
 
 class FeatureSchema(Strict):
-    """The kinds of features that an experiment takes."""
+    """The kinds of features that an experiment takes, and how its model makes room for them."""
 
     context: Kind
     action: Kind  # the features of whatever is chosen: a request's actions, or else the arms
     brings_actions: bool
+    context_columns: int | None = Field(default=None, exclude_if=not_, description="If its list is projected.")
+    action_columns: int | None = Field(default=None, exclude_if=not_)
+    per_arm: bool = Field(
+        default=False, exclude_if=not_, description="Each arm has a regression, despite its features."
+    )
+    context_came_late: bool = Field(default=False, exclude_if=not_)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether one regression serves all arms."""
+        return self.action is not None and not self.per_arm
+
+    def fitted(self, arms: int) -> Self:
+        """Return it with room made for long lists, in an experiment of that many arms."""
+        context, action = (kind if isinstance(kind, int) else 0 for kind in (self.context, self.action))
+        if self.action == "named" and context > 31 and not self.brings_actions and arms <= 16 and context <= 512:
+            return self.model_copy(update={"per_arm": True})
+        if context and action:
+            is_too_long, size = (context + 1) * (action + 1) > limits.DIMENSIONS, BESIDE_LIST
+            size = max(size, limits.DIMENSIONS // 2 // (min(context, action) + 1) - 1 if context != action else 0)
+        elif "named" in (self.context, self.action):
+            is_too_long, size = context + action > 2 * BESIDE_NAMED + 1, BESIDE_NAMED
+        else:
+            is_too_long, size = context + action > limits.DIMENSIONS, ALONE
+        sizes = {"context_columns": context, "action_columns": action}
+        return self.model_copy(update={name: size for name, length in sizes.items() if is_too_long and length > size})
+
+    def with_context(self, context: Kind, action_columns: int) -> Self:
+        """Return it with a first context, beside that many columns which the actions have by now."""
+        room = max(limits.DIMENSIONS // max(action_columns, 32 * (self.action == "named"), 1) - 1, 1)
+        columns = room if isinstance(context, int) and context > room else None
+        return self.model_copy(update={"context": context, "context_columns": columns, "context_came_late": True})
 
 
 def kind_of(features: Features | None) -> Kind:

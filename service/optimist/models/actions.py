@@ -8,7 +8,9 @@ import numpy as np
 
 from optimist.arrays import Bools
 from optimist.errors import InvalidRequestError
+from optimist.experiments.config import Arm
 from optimist.experiments.definition import Definition
+from optimist.features.rows import pack_row
 from optimist.schema.answers import Reason
 
 
@@ -21,6 +23,7 @@ class ActionSet:
     playable: Bools  # neither paused nor dropped
     values: dict[str, Any]
     features: list[bytes]  # packed, if the learner uses them
+    rows: list[bytes]  # each one's id and named features, packed, for a sparse model
 
     @classmethod
     def of_arms(cls, definition: Definition) -> Self:
@@ -32,6 +35,7 @@ class ActionSet:
             playable=np.array([name in arms and not arms[name].paused for name in ids], bool),
             values={arm.id: arm.value for arm in arms.values()},
             features=[],
+            rows=[_row(arms.get(name), identity(name, definition)) for name in ids] if definition.features else [],
         )
 
     def of_ids(self, ids: list[str]) -> "ActionSet":
@@ -43,7 +47,17 @@ class ActionSet:
         playable = np.ones(len(ids), bool)
         for name in self.values.keys() & index.keys():
             playable[index[name]] = self.playable[self.index[name]]
-        return ActionSet(ids, index, playable, self.values, [])
+        return ActionSet(ids, index, playable, self.values, [], [])
+
+
+def identity(arm: str, definition: Definition) -> str:
+    """Return the feature that stands for an arm itself. It changes with the arm's value."""
+    version = definition.value_versions.get(arm)
+    return f"{arm} (version {version})" if version else arm
+
+
+def _row(arm: Arm | None, own_feature: str) -> bytes:
+    return pack_row(arm.features if arm and isinstance(arm.features, dict) else None, own_feature)
 
 
 @dataclass(slots=True, eq=False)

@@ -132,6 +132,10 @@ class Learner(Stored, ABC):
         """Return what each feature adds to that arm's mean, beyond what it adds to the average eligible arm's."""
         return None
 
+    def left_out(self) -> list[str]:
+        """List the features that it has no room for, in whole or in part."""
+        return []
+
     @property
     def dimensions(self) -> int:
         """How many coefficients each of its regressions has."""

@@ -1,36 +1,45 @@
 """What the learners that fit a ridge regression have in common."""
 
 from abc import abstractmethod
-from collections import Counter
-from functools import partial
-from typing import ClassVar, Self
+from collections.abc import Mapping
+from itertools import compress
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from optimist.arrays import Floats, Ints, padded, summed_by
+from optimist.arrays import Bools, Floats, Ints, padded, rearranged, summed_by
 from optimist.errors import InvalidRequestError
 from optimist.experiments.definition import Definition
 from optimist.features.encoder import FeatureEncoder
+from optimist.features.rows import Item
 from optimist.features.schema import describe, kind_of
+from optimist.models import importance
 from optimist.models.actions import ActionSet, DecisionRequest
 from optimist.models.learner import Learner
+from optimist.models.long_tail import Adjustment, LongTail, Rows
 from optimist.models.warm_up import WarmUp
 from optimist.policies.base import ContextualPolicy, Predictions, Round, Selection
 from optimist.policies.selection import contextual_selection
 from optimist.schema.fields import Features
 from optimist.schema.requests import Action
-from optimist.schema.statistics import Ridge
+from optimist.schema.statistics import LinearStatistics, Ridge
 from optimist.stats.calibration import Calibration, Columns, FitInputs
 from optimist.stats.events import Rewards
 from optimist.stats.regression import Regression
 from optimist.stats.timeline import CAPACITY, merge_rows
 
-# Penalties are fitted again once the decisions or the rewards have grown by this share.
-RECALIBRATE = 0.1
+# Penalties are fitted again once the decisions or the rewards have grown by this share. After a column is added, it is
+# at the latest after this many decisions, and then whenever those since have doubled.
+RECALIBRATE, NEW_COLUMN_DECISIONS = 0.1, 500
+LEFT_OUT_ROWS, LEFT_OUT_S = 50, 86_400  # a feature is reported as left out from this many rows, and for this long
 
 
 class LinearLearner(Learner):
-    """Keeps a regression in step with its features and its policy, as decisions and rewards come in."""
+    """Keeps a regression in step with its features and its policy, as decisions and rewards come in.
+
+    Unless the policy is a textbook's, a sparse model multiplies its predictions, for all that it has no columns for.
+    """
 
     STORED = Learner.STORED | {
         "linear": "regression",
@@ -39,19 +48,25 @@ class LinearLearner(Learner):
         "cohort_vectors": "_cohort_vectors",
         "warm_up": "_warm_up",
         "uncalibrated": "_uncalibrated",
+        "since_new_column": "_since_new_column",
+        "sparse": "_long_tail",
     }
     shares_regression: ClassVar[bool]  # among all arms
     _cohort_vectors: Floats  # Σ x over the decisions, as [cohorts, blocks, d]
 
-    def __init__(self, definition: Definition) -> None:
-        assert definition.features
+    def __init__(self, definition: Definition, encoder: FeatureEncoder) -> None:
         super().__init__(definition, corrects_drift=False)
-        self.options = definition.config.policy.options
-        self.encoder = FeatureEncoder(definition.features, intercept=self.options.intercept)
-        self._warm_up = WarmUp(is_needed=bool(self.encoder.named))
+        self.options, self.encoder = definition.config.policy.options, encoder
+        self._long_tail = LongTail(self.evidence, scores_items=self.shares_regression)
+        self._warm_up = WarmUp(is_needed=bool(encoder.named))
         self._uncalibrated = np.zeros(2)  # decisions and rewards since the last calibration
+        self._since_new_column = np.inf  # decisions
         self._frozen_theta: Floats | None = None  # set in a fork
         self._start_regression()
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
+        super().restore(arrays, prefix)
+        self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
 
     # Learning from the log
 
@@ -59,13 +74,11 @@ class LinearLearner(Learner):
         super().define(at, definition)
         assert isinstance(definition.config.policy, ContextualPolicy)
         self._policy = definition.config.policy
-        self._define_arms(definition)
+        self._define_arms(at, definition)
         if self._warm_up.is_running:
             self._refit(at)
             return
-        earlier = self.encoder.layout
-        self.encoder.observe_actions(self.arms.features, at)
-        self._widen(earlier)
+        self._follow_encoder()
         if self.options.penalty is None or self.options.corrects_delay:
             self._calibrate(at)
         else:
@@ -75,6 +88,7 @@ class LinearLearner(Learner):
         if (factor := self.evidence.advance(at)) != 1:
             self.regression.fade(factor)
             self._cohort_vectors *= factor
+            self._long_tail.fade(factor)
 
     def open_cohort(self, at: float) -> None:
         if (firsts := self.evidence.open_cohort(at)) is not None:
@@ -83,21 +97,24 @@ class LinearLearner(Learner):
     def add_decisions(self, slots: Ints, payloads: list[bytes], imported: Floats | None) -> None:
         regression, timeline = self.regression, self.evidence.timeline
         at = timeline.times.item(-1)
-        if self.encoder.named:
-            earlier = self.encoder.layout
-            self.encoder.observe(payloads, at)
-            self._widen(earlier)
-        super().add_decisions(slots, payloads, imported)
+        self.encoder.observe(payloads, at)
+        self._follow_encoder()
         vectors = self.encoder.of_payloads(payloads, np.array([at]))
+        if found := self._sparse_rows(at, slots, payloads, vectors):
+            self._long_tail.add_decisions(at, found[1], are_imported=imported is not None)
+        super().add_decisions(slots, payloads, imported)
         regression.add_decisions(slots, vectors)
         self._cohort_vectors[timeline.size - 1] += summed_by(regression.blocks_of(slots), vectors, len(regression.b))
         self._uncalibrated[0] += len(payloads)
+        self._since_new_column += len(payloads)
         self._warm_up.add_decisions(at, slots, payloads)
         self._refit_if_due(at)
 
     def add_rewards(self, at: float, rewards: Rewards, imported: Floats | None) -> None:
         super().add_rewards(at, rewards, imported)
-        self._regress_on(rewards)
+        vectors = self._regress_on(rewards)
+        if found := self._sparse_rows(at, rewards.slots, rewards.payloads, vectors):
+            self._long_tail.add_rewards(at, found[1], rewards.where(found[0]))
         self._uncalibrated[1] += len(rewards.payloads)
         self._warm_up.add_rewards(rewards)
         self._refit_if_due(at)
@@ -106,7 +123,7 @@ class LinearLearner(Learner):
 
     def request(self, context: Features | None, actions: list[Action] | None) -> DecisionRequest:
         schema, kind = self.encoder.schema, kind_of(context)
-        if kind != schema.context and (kind, schema.context) != (None, "named"):
+        if kind != schema.context and (kind or not (schema.context == "named" or schema.context_came_late)):
             raise InvalidRequestError(
                 f"context: expected {describe(schema.context)}, as in this experiment's first request, "
                 f"but got {describe(kind)}."
@@ -118,16 +135,25 @@ class LinearLearner(Learner):
         return DecisionRequest(action_set, action_set.playable, self.encoder.context.pack(context), bool(actions))
 
     def select(self, requests: list[DecisionRequest], round_: Round, rng: np.random.Generator) -> Selection:
-        vectors, calibration, response_rate = (
-            self._vectors(requests),
-            self._calibration,
-            self._response_rate(round_.now),
-        )
-        mean, leverage = self.regression.predict(self.theta(round_.now), vectors)
-        leverage /= response_rate
-        sample = partial(self._sample, vectors, mean, leverage)
-        information = self.regression.fitted.information
-        predictions = Predictions(mean, leverage, calibration.noise, calibration.relative_skew, information, sample)
+        vectors, calibration = self._vectors(requests), self._calibration
+        response_rate = self._response_rate(round_.now)
+        dense_mean, dense_leverage = self.regression.predict(self.theta(round_.now), vectors)
+        dense_leverage /= response_rate
+        adjusted = self._adjusted(round_.now, requests, dense_mean)
+
+        def sample(count: int, rng: np.random.Generator) -> Floats:
+            errors = self._sample_errors(vectors, dense_leverage, count, rng)
+            if not adjusted:
+                return dense_mean + errors
+            return (
+                adjusted.mean + adjusted.gain * errors + np.sqrt(adjusted.variance) * rng.standard_normal(errors.shape)
+            )
+
+        noise, information = calibration.noise, self.regression.fitted.information
+        predictions = Predictions(dense_mean, dense_leverage, noise, calibration.relative_skew, information, sample)
+        if adjusted:
+            predictions.mean, predictions.sparse_variance = adjusted.mean, adjusted.variance
+            predictions.leverage = adjusted.gain**2 * dense_leverage + adjusted.variance / noise
         selection = contextual_selection(
             self._policy,
             predictions,
@@ -137,11 +163,14 @@ class LinearLearner(Learner):
             response_rate=response_rate,
         )
         selection.vectors = self._chosen_vectors(vectors, selection.arms)
+        if adjusted:
+            selection.actions = [each.actions.rows[arm] for each, arm in zip(requests, selection.arms, strict=False)]
         return selection
 
     def fork(self, now: float) -> Self:
         fork = super().fork(now)
-        fork.regression, fork._frozen_theta = self.regression.fork(), self.theta(now)
+        fork.regression, fork._long_tail = self.regression.fork(), self._long_tail.fork()
+        fork._frozen_theta = self.theta(now)
         return fork
 
     def add_pending(self, selection: Selection) -> None:
@@ -149,6 +178,7 @@ class LinearLearner(Learner):
         if not self._definition.brings_actions:  # those have no slots until they are logged
             super().add_pending(selection)
         self.regression.add_decisions(np.array(selection.arms), selection.vectors)
+        self._long_tail.add_pending(selection.actions or [])
 
     # Reading
 
@@ -159,28 +189,54 @@ class LinearLearner(Learner):
         return self.regression.theta(self._expected(now)) if self._frozen_theta is None else self._frozen_theta
 
     def means(self, requests: list[DecisionRequest], now: float) -> Floats:
-        return self.regression.predict(self.theta(now), self._vectors(requests))[0]
+        mean = self.regression.predict(self.theta(now), self._vectors(requests))[0]
+        return adjusted.mean if (adjusted := self._adjusted(now, requests, mean)) else mean
 
     def regret_bound(self) -> float | None:
         return self._policy.linear_regret_bound(self.evidence.decisions.sum(), self.regression.seen.information)
 
     def drivers(self, request: DecisionRequest, arm: int, now: float) -> dict[str, float]:
         terms = self.theta(now) * self._vectors([request])[0]  # [arms, d]
-        leads = terms[arm] - terms[request.eligible].mean(axis=0)
-        effects: Counter[str] = Counter()
-        for feature, lead in zip(self.encoder.column_features(), leads.tolist(), strict=True):
-            if feature and lead:
-                effects[feature] += lead
-        return dict(effects)
+        effects = list(zip([each.features for each in self._dimensions], terms.T, strict=True))
+        if self.options.has_sparse_model:
+            context, mean = self._sparse_contexts([request.context])[0], terms[request.eligible].sum(axis=1).mean()
+            effects += self._long_tail.effects(now, context, request.actions.rows, mean).items()
+        return importance.drivers(effects, arm, request.eligible)
+
+    def statistics(self) -> LinearStatistics:
+        regression, now = self.regression, self.evidence.timeline.times.max(initial=0)
+        columns = (regression.fitted.sigma, regression.fitted.inverse, regression.b_with_prior, regression.theta())
+        ridges = [
+            Ridge.model_construct(sigma=sigma, sigma_inv=inverse, b=b, theta=theta)
+            for sigma, inverse, b, theta in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+        totals = self._cohort_vectors.sum(axis=(0, 1))
+        spreads = importance.spreads(regression, self._dimensions, totals, self.evidence.decisions.sum())
+        if self.options.has_sparse_model:
+            spreads += self._long_tail.spreads(now).items()
+        return LinearStatistics(
+            arms=None if self.shares_regression else dict(zip(self.names, ridges, strict=True)),
+            shared=ridges[0] if self.shares_regression else None,
+            features=[each.name or "(intercept)" for each in self._dimensions],
+            importance=importance.shares(spreads),
+        )
+
+    def left_out(self) -> list[str]:
+        counts = [item for side in self.encoder.named for item in side.vocabulary.left_out.items()]
+        lacking_columns = [feature for feature, rows in counts if rows >= LEFT_OUT_ROWS]
+        if not self.options.has_sparse_model:
+            return [name for name, _ in lacking_columns]
+        lacking_tokens = self._long_tail.left_out(self.evidence.timeline.times.max(initial=0) - LEFT_OUT_S)
+        return [name for name, is_vector in lacking_columns if is_vector] + lacking_tokens
 
     @property
     def dimensions(self) -> int:
-        return self.encoder.dimensions
+        return self.encoder.size
 
     # For subclasses
 
     @abstractmethod
-    def _define_arms(self, definition: Definition) -> None:
+    def _define_arms(self, at: float, definition: Definition) -> None:
         """Adjust to the arms of a new definition."""
 
     @abstractmethod
@@ -192,8 +248,16 @@ class LinearLearner(Learner):
         """Return the vector of each chosen arm, as [decisions, d]."""
 
     @abstractmethod
-    def _sample(self, vectors: Floats, mean: Floats, leverage: Floats, count: int, rng: np.random.Generator) -> Floats:
-        """Draw the means from the posterior, as [count, requests, arms]."""
+    def _sample_errors(self, vectors: Floats, leverage: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Draw the errors of the regression's means from the posterior, as [count, requests, arms]."""
+
+    @abstractmethod
+    def _sparse_contexts(self, contexts: list[bytes]) -> list[list[Item]]:
+        """Return what the sparse model is to see of each context."""
+
+    @abstractmethod
+    def _sparse_sides(self, slots: Ints, payloads: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+        """Return the packed contexts of logged decisions, and their actions as the sparse model takes them."""
 
     @abstractmethod
     def _pending_rewards(self, shares: Floats, counts: Floats, arm_means: Floats, pooled_mean: float) -> Floats:
@@ -203,24 +267,47 @@ class LinearLearner(Learner):
         """Check and pack the actions that a request brings."""
         raise NotImplementedError
 
-    def _ridges(self) -> list[Ridge]:
-        regression = self.regression
-        columns = (regression.fitted.sigma, regression.fitted.inverse, regression.b_with_prior, regression.theta())
+    def _declared_features(self) -> list[bytes]:
+        """Return the packed features of the arms that have not been dropped."""
         return [
-            Ridge.model_construct(sigma=sigma, sigma_inv=inverse, b=b, theta=theta)
-            for sigma, inverse, b, theta in zip(*(column.tolist() for column in columns), strict=True)
+            packed for name, packed in zip(self.arms.ids, self.arms.features, strict=False) if name in self.arms.values
         ]
-
-    def _column_names(self) -> list[str]:
-        return [feature or "(intercept)" for feature in self.encoder.column_features()]
 
     def _grow_regression(self) -> None:
         self.regression.grow(len(self.names))
         self._cohort_vectors = padded(self._cohort_vectors, len(self.regression.b), axis=1)
 
+    # The sparse model. Where arms have no features, it is needed only for contexts that give it something
+
+    def _adjusted(self, now: float, requests: list[DecisionRequest], mean: Floats) -> Adjustment | None:
+        if not self._has_sparse_model():
+            return None
+        contexts = self._sparse_contexts([request.context for request in requests])
+        if not (self.encoder.schema.action or any(contexts)):
+            return None
+        return self._long_tail.adjust(now, contexts, [request.actions.rows for request in requests], mean)
+
+    def _sparse_rows(self, at: float, slots: Ints, payloads: list[bytes], vectors: Floats) -> tuple[Bools, Rows] | None:
+        """Return which of these logged decisions the sparse model learns from, and their rows."""
+        if not self._has_sparse_model():
+            return None
+        packed, actions = self._sparse_sides(slots, payloads)
+        contexts, wanted = self._sparse_contexts(packed), np.ones(len(slots), bool)
+        if not self.encoder.schema.action:
+            if not any(contexts):
+                return None
+            wanted = np.array(list(map(bool, contexts)))
+            contexts, actions = list(filter(None, contexts)), list(compress(actions, wanted))
+        means = np.vecdot(self.theta(at)[self.regression.blocks_of(slots[wanted])], vectors[wanted])
+        return wanted, Rows(contexts, actions, means)
+
+    def _has_sparse_model(self) -> bool:
+        return self.options.has_sparse_model and bool(self.encoder.schema.action or self.encoder.named)
+
     # Fitting
 
     def _start_regression(self) -> None:
+        self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
         self.regression = Regression(
             shared=self.shares_regression,
             dimensions=self.dimensions,
@@ -231,9 +318,10 @@ class LinearLearner(Learner):
         self._calibration = Calibration()
         self._cohort_vectors = np.zeros((CAPACITY, *self.regression.b.shape))
 
-    def _regress_on(self, rewards: Rewards) -> None:
+    def _regress_on(self, rewards: Rewards) -> Floats:
         vectors = self.encoder.of_payloads(rewards.payloads, rewards.decided_at)
         self.regression.add_rewards(rewards, vectors, self.evidence.forgetting.weights(rewards.decided_at))
+        return vectors
 
     def _refit_if_due(self, at: float) -> None:
         if self._warm_up.is_due:
@@ -242,15 +330,14 @@ class LinearLearner(Learner):
             return
         decisions, rewards = self._uncalibrated.tolist()
         least = self.dimensions / 64  # a calibration is cubic in the dimensions, so a wide model waits for more data
-        if decisions > max(RECALIBRATE * self.evidence.decisions.sum(), 4 * least) or (
-            rewards > max(RECALIBRATE * self.evidence.rewarded.sum(), least)
-        ):
+        due = min(RECALIBRATE * self.evidence.decisions.sum(), max(self._since_new_column / 2, NEW_COLUMN_DECISIONS))
+        if decisions > max(due, 4 * least) or rewards > max(RECALIBRATE * self.evidence.rewarded.sum(), least):
             self._calibrate(at)
 
     def _refit(self, at: float) -> None:
         """Choose the named columns again, and replay the warm-up's events on a new regression."""
         times, slots, payloads = self._warm_up.decisions()
-        self.encoder.refit(payloads, self.arms.features)
+        self.encoder.refit(payloads, self._declared_features())
         self._start_regression()
         if payloads:
             vectors, weights = self.encoder.of_payloads(payloads, times), self.evidence.forgetting.weights(times)
@@ -262,14 +349,15 @@ class LinearLearner(Learner):
         for _ in range(3):
             self._calibrate(at)
 
-    def _widen(self, earlier: tuple[int, int]) -> None:
-        """Make room for the columns that the encoder has added since it had that layout."""
-        if self.encoder.layout != earlier:
-            places, narrow = self.encoder.places_of(earlier), self._cohort_vectors
-            self.regression.widen(places, self.dimensions)
-            self._calibration.widen(places, self.dimensions)
-            self._cohort_vectors = np.zeros((CAPACITY, *self.regression.b.shape))
-            self._cohort_vectors[:, :, places] = narrow
+    def _follow_encoder(self) -> None:
+        """Add and drop dimensions, as the encoder has."""
+        if self.encoder.layout != self._layout:
+            places = {each.key: place for place, each in enumerate(self._dimensions)}
+            self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
+            sources = np.array([places.get(each.key, -1) for each in self._dimensions])
+            self.regression.rearrange(sources)
+            self._calibration.rearrange(sources)
+            self._cohort_vectors, self._since_new_column = rearranged(self._cohort_vectors, sources), 0
 
     def _calibrate(self, at: float) -> None:
         self._uncalibrated[:] = 0
@@ -284,7 +372,7 @@ class LinearLearner(Learner):
             response_rate=evidence.response_rate,
         )
         if self.options.penalty is None:
-            features = np.unique(encoder.column_features(), return_inverse=True)[1]
+            features = np.unique([repr(each.features) for each in self._dimensions], return_inverse=True)[1]
             self._calibration.fit(self.regression, Columns(features, encoder.has_lists, encoder.intercept), inputs)
         else:
             self._calibration.fit_noise(self.regression, inputs)

@@ -36,7 +36,7 @@ def learner_for(definition: Definition) -> Learner:
     """Return a new learner of the kind that suits the experiment's features."""
     if not definition.features:
         return PlainLearner(definition)
-    return PerArmLearner(definition) if definition.features.action is None else SharedLearner(definition)
+    return SharedLearner(definition) if definition.features.is_shared else PerArmLearner(definition)
 
 
 class Model(Stored):
@@ -46,14 +46,14 @@ class Model(Stored):
         "tally": "tally",
         "history": "history",
         "evidence": "learner",
-        "new_arms": "new_arms",
+        "new_arms": "_untried",
         "started": "started",
     }
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.tally, self.history, self.learner = Tally(), History(), learner_for(definition)
-        self.new_arms: list[int] = []  # the slots of those that get only part of the traffic so far
+        self._untried: list[int] = []  # the slots of arms that were added mid-run, and have had few outcomes
         self.started = False  # whether any decision was made or imported, even one that is deferred
         self.define(0.0, definition)
 
@@ -71,10 +71,15 @@ class Model(Stored):
         """The arm or action in each slot of the statistics."""
         return self.learner.names
 
+    @property
+    def new_arms(self) -> list[int]:
+        """The slots of the arms being served that get only part of the traffic so far."""
+        return self._untried and [slot for slot in self._untried if self.learner.arms.playable[slot]]
+
     def define(self, at: float, definition: Definition) -> None:
         """Take on a new definition."""
-        if definition.features != self.definition.features:  # they are fixed before the first decision
-            self.tally, self.history, self.learner = Tally(), History(), learner_for(definition)
+        if definition.features and not self.definition.features:
+            self._start_learner(at, definition)
         revalued = definition.value_versions.items() - self.definition.value_versions.items()
         self.definition, config = definition, definition.config
         for arm, _ in sorted(revalued) if not definition.brings_actions else ():
@@ -82,13 +87,16 @@ class Model(Stored):
             self.history.restart(at, definition.slots.index(arm))
         self.learner.define(at, definition)
         if self.tally.decisions.any():
-            self.new_arms += range(len(self.tally.decisions), len(self.names))
+            self._untried += range(len(self.tally.decisions), len(self.names))
         self._grow()
         self._plan = self._planned_shares()
 
         # Every request reads these, and the fields of a pydantic model are slow to get at.
         self.config, self.pinned, self.has_features = config, config.pinned, bool(definition.features)
         self.allows_bulk = self.learner.options.allows_bulk and not self.has_features
+        self.lacks_context = config.policy.works_with_features and not (
+            definition.features and definition.features.context
+        )
         self.bare_request: DecisionRequest | None = None  # one with no options, if the experiment takes it
         if config.arms and not self.has_features and config.policy.works_without_features:
             self.bare_request = self.learner.request(None, None).imposing(config.pinned, "pinned")
@@ -164,6 +172,15 @@ class Model(Stored):
             learner.evidence.scale.count(results.values[many], results.counts[many])
             learner.add_rewards(at, results.rewards(at, many), results.counts[many])
 
+    def _start_learner(self, at: float, definition: Definition) -> None:
+        """Replace the plain learner. Decisions so far had no features, so they stay only in the totals and reports."""
+        self.learner = learner_for(definition)
+        if self.started:
+            self.learner.define(at, definition)
+            self.learner.restarted_at[:] = at
+        else:
+            self.tally, self.history = Tally(), History()
+
     def _planned_shares(self) -> Floats:
         """Return each arm's share of the randomised traffic. It is empty where requests bring their own actions."""
         arms, config = self.learner.arms, self.definition.config
@@ -179,8 +196,8 @@ class Model(Stored):
     def _promote_new_arms(self, at: float) -> None:
         """Count an arm as new no more, once enough of its outcomes are known or it has caught up with the others."""
         estimates = self.learner.evidence.estimates(at)
-        enough = min(NEW_ARM_REWARDS * estimates.pooled.rarity, np.delete(estimates.counts, self.new_arms).max())
-        self.new_arms = [slot for slot in self.new_arms if estimates.counts[slot] < enough]
+        enough = min(NEW_ARM_REWARDS * estimates.pooled.rarity, np.delete(estimates.counts, self._untried).max())
+        self._untried = [slot for slot in self._untried if estimates.counts[slot] < enough]
 
     def _slots_of(self, logged_slots: Ints, payloads: list[bytes]) -> Ints:
         slots = self.learner.slots_of(logged_slots, payloads)

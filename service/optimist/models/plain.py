@@ -35,7 +35,7 @@ class PlainLearner(Learner):
             field = "actions" if actions else "context"
             remedy = 'create an experiment with "policy": "linucb"'
             if policy.works_with_features:
-                remedy = "reset it: its first decision, which an OFREP prefetch can make too, had none"
+                remedy = "reset it: its first decision chose among its own arms"
             raise InvalidRequestError(
                 f"{field}: this experiment runs {policy.name!r} without features. Leave {field} out, or {remedy}."
             )

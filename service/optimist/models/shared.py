@@ -6,13 +6,13 @@ from optimist import limits
 from optimist.arrays import Floats, Ints
 from optimist.errors import InvalidRequestError
 from optimist.experiments.definition import Definition
-from optimist.features.encoder import action_ids, shared_payload
+from optimist.features.encoder import ProductEncoder, shared_payload, split_payloads
+from optimist.features.rows import Item, items_of, pack_actions, pack_row
 from optimist.features.schema import describe, kind_of
 from optimist.models.actions import ActionSet, DecisionRequest
 from optimist.models.learner import SHORT_ROUND, Logged
 from optimist.models.linear import LinearLearner
 from optimist.schema.requests import Action
-from optimist.schema.statistics import LinearStatistics
 
 OTHER_ACTIONS = "(other)"
 ROUND_CELLS = 2**20  # the vectors of a round hold about this many numbers
@@ -23,9 +23,12 @@ class SharedLearner(LinearLearner):
 
     STORED = LinearLearner.STORED | {"action_slots": "_action_slots"}
     shares_regression = True
+    encoder: ProductEncoder
 
     def __init__(self, definition: Definition) -> None:
-        super().__init__(definition)
+        assert definition.features
+        intercept = definition.config.policy.options.intercept
+        super().__init__(definition, ProductEncoder(definition.features, intercept=intercept))
         self._action_slots: dict[str, int] = {}  # of the requests' actions, in order of first choice
 
     @property
@@ -37,7 +40,7 @@ class SharedLearner(LinearLearner):
         if not self._definition.brings_actions:
             return logged_slots
         slots, found = self._action_slots, []
-        for name in action_ids(payloads):
+        for name in split_payloads(payloads)[0]:
             has_own = name in slots or len(slots) < limits.COUNTED_ACTIONS
             found.append(slots.setdefault(name if has_own else OTHER_ACTIONS, len(slots)))
         if len(slots) > len(self.evidence.decisions):
@@ -45,7 +48,7 @@ class SharedLearner(LinearLearner):
         return np.array(found, np.intp)
 
     def restart(self, at: float, slot: int) -> None:
-        """Keep the regression, which is about features that arms share. The arm gets a new `_identity` in it."""
+        """Keep the regression, which is about features that arms share. The arm gets a new `identity` in it."""
 
     def round_size(self, requests: list[DecisionRequest]) -> int:
         arms = max(len(request.eligible) for request in requests)
@@ -58,34 +61,52 @@ class SharedLearner(LinearLearner):
         ]
 
     def describe(self, logged_slots: list[int], payloads: list[bytes]) -> Logged:
-        contexts, _ = self.encoder.sides(payloads)
-        return Logged(action_ids(payloads), list(map(self.encoder.context.unpack, contexts)))
+        ids, contexts, _ = split_payloads(payloads)
+        return Logged(ids, list(map(self.encoder.context.unpack, contexts)))
 
-    def statistics(self) -> LinearStatistics:
-        return LinearStatistics(shared=self._ridges()[0], features=self._column_names())
-
-    def _define_arms(self, definition: Definition) -> None:
-        if not definition.brings_actions:
-            arms = {arm.id: arm for arm in definition.config.arms}
-            stand_in = definition.config.arms[0]  # a dropped arm is never eligible, so any features can hold its place
-            in_slots = (arms.get(name, stand_in) for name in self.arms.ids)
-            self.arms.features = [
-                self.encoder.action.pack(arm.features, _identity(arm.id, definition)) for arm in in_slots
-            ]
+    def _define_arms(self, at: float, definition: Definition) -> None:
+        if definition.features and definition.features != self.encoder.schema:
+            self.encoder = self.encoder.with_schema(definition.features)
+        self.encoder.configure(has_sparse_model=self.options.has_sparse_model)
+        if definition.brings_actions:
+            return
+        self.arms.features = self.arms.rows
+        if self.encoder.schema.action != "named":
+            arms = {arm.id: arm.features for arm in definition.config.arms}
+            self.arms.features = [self.encoder.action.pack(arms.get(name)) for name in self.arms.ids]
+        self.encoder.observe_actions(self._declared_features(), at)
 
     def _action_set(self, actions: list[Action]) -> ActionSet:
-        action_set = self.arms.of_ids([action["id"] for action in actions])
-        features = [action["features"] for action in actions]
-        kinds, expected = list(map(kind_of, features)), self.encoder.schema.action
-        if kinds.count(expected) < len(kinds):
-            place = next(place for place, kind in enumerate(kinds) if kind != expected)
-            raise InvalidRequestError(
-                f"actions[{place}].features: expected {describe(expected)}, but got {describe(kinds[place])}."
-            )
+        action_set, expected = self.arms.of_ids([action["id"] for action in actions]), self.encoder.schema.action
+        features = [action.get("features") for action in actions]
+        if expected != "named" or list in map(type, features):
+            for place, kind in enumerate(map(kind_of, features)):
+                if (kind or "named") != expected:
+                    raise InvalidRequestError(
+                        f"actions[{place}].features: expected {describe(expected)}, but got {describe(kind)}."
+                    )
         if not action_set.playable.any():
             raise InvalidRequestError("actions: all of them are paused.")
-        action_set.features = list(map(self.encoder.action.pack, features, action_set.ids))
+        action_set.features = (
+            pack_actions(actions) if expected == "named" else list(map(self.encoder.action.pack, features))
+        )
+        action_set.rows = self._rows(action_set.ids, action_set.features)
         return action_set
+
+    def _rows(self, ids: list[str], features: list[bytes]) -> list[bytes]:
+        """Return the actions of a request as the sparse model takes them. Named features include the id already."""
+        if self.encoder.schema.action == "named":
+            return features
+        return [pack_row(None, name) for name in ids] if self.options.has_sparse_model else []
+
+    def _sparse_contexts(self, contexts: list[bytes]) -> list[list[Item]]:
+        return list(map(items_of, contexts)) if self.encoder.schema.context == "named" else [[]] * len(contexts)
+
+    def _sparse_sides(self, slots: Ints, payloads: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+        ids, contexts, features = split_payloads(payloads)
+        if self._definition.brings_actions or self.encoder.schema.action == "named":
+            return contexts, self._rows(ids, features)
+        return contexts, list(map(self.arms.rows.__getitem__, slots.tolist()))
 
     def _vectors(self, requests: list[DecisionRequest]) -> Floats:
         contexts = [request.context for request in requests]
@@ -94,20 +115,14 @@ class SharedLearner(LinearLearner):
     def _chosen_vectors(self, vectors: Floats, arms: list[int]) -> Floats:
         return vectors[np.arange(len(arms)), arms]
 
-    def _sample(self, vectors: Floats, mean: Floats, leverage: Floats, count: int, rng: np.random.Generator) -> Floats:
-        """Draw the means. One θ scores all actions, so their errors are correlated."""
-        errors = self.regression.seen.inverse_root() @ rng.standard_normal((vectors.shape[-1], count))
+    def _sample_errors(self, vectors: Floats, leverage: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Draw the errors. One θ scores all actions, so they are correlated."""
+        of_theta = self.regression.seen.inverse_root() @ rng.standard_normal((vectors.shape[-1], count))
         scale = (self._calibration.noise / self._calibration.response_rate) ** 0.5
-        sample: Floats = mean + np.moveaxis(vectors @ errors, -1, 0) * scale
-        return sample
+        errors: Floats = np.moveaxis(vectors @ of_theta, -1, 0) * scale
+        return errors
 
     def _pending_rewards(self, shares: Floats, counts: Floats, arm_means: Floats, pooled_mean: float) -> Floats:
         pending = (shares * counts).sum(axis=1, keepdims=True) / np.maximum(counts.sum(axis=1, keepdims=True), 1e-100)
         rewards: Floats = pooled_mean * pending
         return rewards
-
-
-def _identity(arm: str, definition: Definition) -> str:
-    """Return the feature that stands for an arm itself. It changes with the arm's value."""
-    version = definition.value_versions.get(arm)
-    return f"{arm} (version {version})" if version else arm

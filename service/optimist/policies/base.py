@@ -39,6 +39,7 @@ class Selection:
     mean: Floats  # [arms], as the first request saw them
     bonus: Floats
     vectors: Floats | None = None  # [decisions, d]: the features of each, for `Learner.add_pending`
+    actions: list[bytes] | None = None  # likewise, as the sparse model takes them
 
 
 @dataclass(slots=True)
@@ -51,6 +52,7 @@ class Predictions:
     relative_skew: float  # of the rewards, from −1 to 1
     information: Callable[[], Floats]  # ln(det Σ / λᵈ), for all arms or for each
     sample: Callable[[int, np.random.Generator], Floats]  # that many posterior draws of `mean`
+    sparse_variance: Floats | None = None  # the part of each mean's variance that is the sparse model's
 
     @property
     def errors(self) -> Floats:
@@ -65,12 +67,16 @@ class LearnerOptions:
     caps_outliers: bool = False
     corrects_delay: bool = False  # whether a regression allows for rewards that are pending or will never come
     allows_bulk: bool = False
+    has_sparse_model: bool = False  # beside the regression, for the long tail of features
+    notices_change: bool = False
     penalty: float | None = 1.0  # the ridge penalty λ, or None to fit it to the data
     intercept: bool = True
 
 
 TEXTBOOK = LearnerOptions()
-CALIBRATED = LearnerOptions(caps_outliers=True, corrects_delay=True, allows_bulk=True, penalty=None)
+CALIBRATED = LearnerOptions(
+    caps_outliers=True, corrects_delay=True, allows_bulk=True, has_sparse_model=True, notices_change=True, penalty=None
+)
 
 
 class Policy(Strict, ABC):

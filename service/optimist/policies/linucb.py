@@ -45,6 +45,8 @@ class LinUCB(ContextualPolicy):
         return LearnerOptions(
             caps_outliers=calibrates,
             corrects_delay=calibrates,
+            has_sparse_model=calibrates,
+            notices_change=calibrates,
             penalty=self.lambda_ or (None if calibrates else 1.0),
             intercept=calibrates if self.intercept is None else self.intercept,
         )

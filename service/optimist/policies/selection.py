@@ -1,5 +1,7 @@
 """From scores to the probability of each arm, and from probabilities to arms."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
 from optimist.arrays import Bools, Floats, Ints
@@ -8,6 +10,7 @@ from optimist.policies.base import ContextualPolicy, Predictions, Round, Selecti
 # Requests share one Σ⁻¹ until the decisions among them would have multiplied some det Σ by about 1 + this.
 # That is the "rarely switching" rule of Abbasi-Yadkori, Pál and Szepesvári (2011).
 MAX_LEVERAGE = 0.25
+SAME_ACTION = 4  # however little is known of an action, this many requests of a round may get it
 
 
 def best_of(scores: Floats, eligible: Bools) -> Floats:
@@ -52,7 +55,13 @@ def contextual_selection(
     probabilities, bonus = policy.probabilities_and_bonuses(predictions, round_, rng)
     arms, requests = draw(probabilities, round_, rng), np.arange(round_.size)
     blocks = [0] * round_.size if shares_regression else arms.tolist()
-    size = _count_within(blocks, predictions.leverage[requests, arms].tolist(), MAX_LEVERAGE / response_rate)
+    leverage = predictions.leverage[requests, arms]
+    size = round_.size
+    if predictions.sparse_variance is not None:  # that part shrinks only with decisions on the same action
+        sparse = predictions.sparse_variance[requests, arms] / predictions.noise
+        leverage, ids = leverage - sparse, [each[arm] for each, arm in zip(round_.ids, arms.tolist(), strict=True)]
+        size = _count_within(ids, sparse.clip(max=MAX_LEVERAGE / SAME_ACTION).tolist(), MAX_LEVERAGE)
+    size = min(size, _count_within(blocks, leverage.tolist(), MAX_LEVERAGE / response_rate))
     chosen = requests[:size], arms[:size]
     # What each decision gives up in one draw from the posterior. Summed, that estimates the regret.
     sample = predictions.mean + predictions.errors * rng.standard_normal(predictions.mean.shape)
@@ -61,9 +70,9 @@ def contextual_selection(
     return Selection(*columns, predictions.mean[0], bonus[0])
 
 
-def _count_within(blocks: list[int], amounts: list[float], limit: float) -> int:
+def _count_within(blocks: Sequence[Hashable], amounts: list[float], limit: float) -> int:
     """Count the rows up to the first one that takes its block's total past the limit."""
-    totals: dict[int, float] = {}
+    totals: dict[Hashable, float] = {}
     for count, (block, amount) in enumerate(zip(blocks, amounts, strict=True), 1):
         totals[block] = total = totals.get(block, 0.0) + amount
         if total > limit:

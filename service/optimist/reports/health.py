@@ -18,6 +18,7 @@ Code = Literal[
     "exposures_missing",
     "split_mismatch",
     "units_switched",
+    "features_left_out",
 ]
 CODES: tuple[Code, ...] = get_args(Code)
 SPOILING: tuple[Code, ...] = ("exposures_missing", "split_mismatch")  # while one is raised, no winner is named
@@ -28,6 +29,7 @@ MIN_REFUSED, REFUSED_SHARE = 5, 0.2
 UNCONFIRMED_SHARE = 0.01  # of the rewarded decisions
 UNEXPOSED_SHARE = 0.99  # of the rewards. Most units that get a prefetch may rightly never see it
 SPLIT_ALPHA = 0.001
+NAMED_FEATURES = 20  # in one message
 MIN_SWITCHED, SWITCHED_SHARE = 10, 0.1
 
 
@@ -52,6 +54,7 @@ def findings(model: Model, now: float, outcomes: RewardOutcomes) -> list[Finding
         "exposures_missing": _exposures_missing(model, outcomes),
         "split_mismatch": _split_mismatch(model),
         "units_switched": _units_switched(model),
+        "features_left_out": _features_left_out(model),
     }
     return [Finding(code=code, message=message) for code, message in messages.items() if message]
 
@@ -126,3 +129,13 @@ def _units_switched(model: Model) -> str | None:
         f"{share:.0%} of the units have seen another arm than their own, through a pin, a pause or `eligible`. "
         "They still count for their own, so the arms look more alike than they are."
     )
+
+
+def _features_left_out(model: Model) -> str | None:
+    if not (features := [f"“{name or 'id'}”" for name in model.learner.left_out()]):
+        return None
+    more = f" and {len(features) - NAMED_FEATURES} more" * (len(features) > NAMED_FEATURES)
+    remedy = "Send fewer features, or shorter lists and texts."
+    if not model.config.policy.options.has_sparse_model:
+        remedy = "Without `alpha` or `beta`, `linucb` has room for far more."
+    return f"The model has no room for some or all values of {', '.join(features[:NAMED_FEATURES])}{more}. {remedy}"

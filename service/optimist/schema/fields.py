@@ -1,8 +1,8 @@
 """Constrained types that several requests share."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, Tag
+from pydantic import BaseModel, ConfigDict, Field, Tag, WithJsonSchema
 
 from optimist import limits
 
@@ -37,18 +37,37 @@ def _within(magnitude: float) -> Any:
 
 _Listed = Annotated[
     list[Annotated[float, _within(limits.FEATURE_MAGNITUDE)]],
-    Field(min_length=1, max_length=limits.DIMENSIONS, fail_fast=True),
+    Field(min_length=1, max_length=limits.VECTOR_LENGTH, fail_fast=True),
 ]
 _Category = Annotated[str, Field(max_length=limits.CATEGORY_LENGTH)]
-_NamedValue = Annotated[
+_Plain = (
     Annotated[float, _within(limits.NAMED_MAGNITUDE), MEMBER]
     | Annotated[_Category, MEMBER]
     | Annotated[bool, MEMBER]
     | Annotated[list[_Category], Field(max_length=limits.NAMED_FEATURES, fail_fast=True), MEMBER]
-    | None,
-    Field(union_mode="left_to_right"),
-]
-_Named = Annotated[dict[Text, _NamedValue], Field(max_length=limits.NAMED_FEATURES)]
+    | Annotated[_Listed, MEMBER]
+    | None
+)
 
-# A list of numbers, used as given, or an object of named numbers, strings, booleans and string lists.
-Features = Annotated[Annotated[_Listed, MEMBER] | Annotated[_Named, MEMBER], Field(union_mode="left_to_right")]
+
+def _named(depth: int) -> Any:
+    """Return the type of an object of named features that may nest that deep."""
+    values = _Plain | Annotated[_named(depth - 1), MEMBER] if depth > 1 else _Plain
+    value = Annotated[values, Field(union_mode="left_to_right")]  # type: ignore[valid-type]
+    return Annotated[dict[Text, value], Field(max_length=limits.NAMED_FEATURES)]
+
+
+# A list of numbers, or an object of numbers, strings, booleans, lists of strings, vectors and further objects.
+if TYPE_CHECKING:
+    NamedFeatures = dict[str, Any]
+    Features = list[float] | NamedFeatures
+    ActionFeatures = Features
+else:
+    NamedFeatures = _named(limits.NAMED_DEPTH)
+    # The same actions come again and again, so their named features are checked later, and only once.
+    ActionFeatures = Annotated[Annotated[dict, MEMBER] | Annotated[_Listed, MEMBER], Field(union_mode="left_to_right")]
+    Features = Annotated[
+        Annotated[_Listed, MEMBER] | Annotated[NamedFeatures, MEMBER],
+        Field(union_mode="left_to_right"),
+        WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "number"}}]}),
+    ]

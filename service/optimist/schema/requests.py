@@ -1,12 +1,12 @@
 """What apps send to the decision routes."""
 
-from typing import Annotated, Any, Generic, Literal, NamedTuple, Required, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, Required, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from optimist import limits
-from optimist.schema.fields import EXAMPLE_ID, MEMBER, Amount, Features, Name, Strict, Text, examples
+from optimist.schema.fields import EXAMPLE_ID, MEMBER, ActionFeatures, Amount, Features, Name, Strict, Text, examples
 
 # A caller's own id. A number means the same as its digits.
 Key = Annotated[Annotated[Text, MEMBER] | Annotated[int, MEMBER], Field(union_mode="left_to_right")]
@@ -18,7 +18,7 @@ class Action(TypedDict):
     """One candidate that a request brings."""
 
     id: Text
-    features: Features
+    features: NotRequired[ActionFeatures | None]
 
 
 _Actions = Annotated[list[Action], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
@@ -44,7 +44,7 @@ class ChooseRequest(TypedDict, total=False):
     experiment: Required[Name]
     context: Annotated[
         Features | None,
-        _means("A list of numbers, used as given, or named numbers, strings, booleans and string lists."),
+        _means("A list of numbers, used as given, or named numbers, texts, booleans, lists and objects."),
     ]
     actions: Annotated[_Actions | None, _means("This request's decision set, scored by one shared model.")]
     request_id: Annotated[
@@ -59,7 +59,7 @@ class ChooseRequest(TypedDict, total=False):
     ]
     eligible: Annotated[_Arms | None, _means("The arms that are allowed this time.")]
     top: Annotated[_Ranks | None, _means("Adds a `ranking` of this many arms, each with a decision of its own.")]
-    defer: Annotated[bool, _means("The decision counts only after `/expose`, or a reward.")]
+    defer: Annotated[bool, _means("The decision counts only after `/expose`.")]
     force: Annotated[Text | None, _means("Serves this arm, for a preview. Nothing is counted.")]
 
 

@@ -86,7 +86,7 @@ def _advice_on_number(fault: Fault) -> str | None:
         return None
     if {"context", "features"} & {*path}:
         is_named = isinstance(path[-1], str)
-        return "a named feature is a number, a string, a boolean, a list of strings or null." if is_named else None
+        return f"named features may nest {limits.NAMED_DEPTH} deep." if is_named else None
     if "range" in path:
         return "give a number, or null for an open end."
     return "give a number of seconds, such as 604800 for 7 days." if str(path[-1]).endswith("_s") else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints
+from optimist.arrays import Floats, Ints, rearranged
 from optimist.stats.regression import Regression
 from optimist.stats.scale import RewardMoments
 from optimist.stored import Stored
@@ -58,11 +58,10 @@ class Calibration(Stored):
         self.response_rate = 1.0  # the share of decisions that the means will come to rest on
         self._common: Floats = np.zeros(0)  # the penalty on the centre
 
-    def widen(self, places: Ints, dimensions: int) -> None:
-        """Add dimensions, under a typical penalty. The old ones move to `places`."""
+    def rearrange(self, sources: Ints) -> None:
+        """Keep the dimensions that `sources` lists. Each −1 is a new one, under a typical penalty."""
         if len(self._common):
-            old, self._common = self._common, np.full(dimensions, np.median(self._common))
-            self._common[places] = old
+            self._common = rearranged(self._common, sources, float(np.median(self._common)))
 
     def fit_noise(self, regression: Regression, inputs: FitInputs) -> None:
         """Fit only the noise, under the penalties as they are."""

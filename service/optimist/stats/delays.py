@@ -60,9 +60,9 @@ class Delays(Stored):
         np.add.at(self._counts, (band_of(delays), slots), weights)
         self._longest = float(delays.max(where=weights > 0, initial=self._longest))
 
-    def fade(self, factor: float) -> None:
+    def fade(self, factor: float, slots: int | slice = slice(None)) -> None:
         """Scale down what has been counted."""
-        self._counts *= factor
+        self._counts[:, slots] *= factor
 
     def fit(self, ages: Floats, sizes: Floats, window_s: float) -> None:
         """Refresh the estimate, given the age of every cohort and its [cohorts, arms] decisions."""
@@ -77,6 +77,20 @@ class Delays(Stored):
         rates = counts.sum(axis=1) / (exposed.sum(axis=1) + sizes.sum() / (rewards + 10) + 1e-100)
         self._pooled = _cumulative(rates)
         self._arrived = _cumulative(_shrunk_rates(counts, exposed, rates))
+
+    def quantile(self, share: float) -> float:
+        """Return a delay within which that share of the rewards so far has come, however short it is."""
+        counts = self._counts.sum(axis=1).cumsum()
+        return min(EDGES.item(1 + int(counts.searchsorted(share * counts[-1]))), self._longest)
+
+    def as_exponential(self) -> tuple[float, float]:
+        """Return the share of the rewards that come late, and their mean delay, were it exponential."""
+        if len(self._ages) == 1:
+            return 0.0, 1e-9
+        shares, delays = np.diff(self._pooled), (self._ages[1:] + self._ages[:-1]) / 2
+        mean = max(float(shares @ delays), 1e-9)
+        late = min(2 * mean**2 / max(float(shares @ delays**2), 1e-18), 1.0)
+        return late, mean / late
 
     def pooled_by(self, ages: Floats) -> Floats:
         """Return the chance that a reward of any arm has come by each age, given that it comes at all."""

@@ -122,24 +122,31 @@ class Evidence(Stored):
 
     def grow(self, arms: int) -> None:
         """Make room for that many arms."""
-        self.decisions, self.rewarded, self.sums = (padded(a, arms) for a in (self.decisions, self.rewarded, self.sums))
+        self.decisions, self.rewarded, self.sums = (padded(a, arms) for a in self._totals())
         self.timeline.grow(arms)
         self.delays.grow(arms)
 
     def clear(self, slot: int) -> None:
-        """Discard one arm's decisions and rewards."""
-        squares = self.timeline.squares.sum(axis=0)
-        self.scale.clear(slot, 1 - squares[slot] / squares.sum() if squares.sum() > 0 else 1.0)
-        self.decisions[slot] = self.rewarded[slot] = self.sums[slot] = self._fitted_on = 0
-        self._baseline[:] = 0
-        self.timeline.clear(slot)
+        """Discard one arm's decisions, rewards and delays."""
+        self.drop_cohorts(slot, self.timeline.size)
         self.delays.clear(slot)
+
+    def drop_cohorts(self, slot: int, count: int) -> None:
+        """Discard one arm's decisions and rewards in that many of the oldest cohorts."""
+        timeline = self.timeline
+        squares, decisions = timeline.squares.sum(), timeline.decisions[:, slot].sum()
+        timeline.clear(slot, count)
+        self.scale.clear(slot, timeline.squares.sum() / squares if squares > 0 else 1.0)
+        for totals, cells in zip(self._totals(), (timeline.decisions, timeline.rewarded, timeline.sums), strict=True):
+            totals[slot] = cells[:, slot].sum()
+        self.delays.fade(self.decisions[slot] / max(decisions, 1e-100), slot)
+        self._fitted_on, self._baseline[:] = 0, 0
 
     def advance(self, at: float) -> float:
         """Fade everything up to that time, and return the factor. This comes before anything is added at `at`."""
         factor = self.forgetting.advance(at)
         if factor != 1:
-            for totals in (self.decisions, self.rewarded, self.sums):
+            for totals in self._totals():
                 totals *= factor
             self._fitted_on *= factor
             for part in (self.timeline, self.delays, self.scale):
@@ -173,6 +180,9 @@ class Evidence(Stored):
             self.delays.add(rewards.slots, at - rewards.decided_at, rewarded * (sums != 0))
         if self.rewarded.sum() > (REFIT_DRIFTING if self._is_drifting else REFIT) * self._fitted_on:
             self._fit(at)
+
+    def _totals(self) -> tuple[Floats, Floats, Floats]:
+        return self.decisions, self.rewarded, self.sums
 
     @property
     def _is_drifting(self) -> bool:

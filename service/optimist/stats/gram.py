@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints, padded
+from optimist.arrays import Floats, Ints, padded, rearranged
 from optimist.stored import Stored
 
 # An update loses digits in proportion to the leverage xᵀΣ⁻¹x that it removes. A block's `rounding_error` adds that
@@ -53,23 +53,22 @@ class Gram(Stored):
         self.rounding_error = padded(self.rounding_error, blocks)
         self.inverse[known:] = np.diag(1 / self.penalty)
 
-    def widen(self, places: Ints, penalty: Floats) -> None:
-        """Add dimensions that every row so far had 0 in. The old ones move to `places`."""
-        old = (slice(None), places[:, None], places)
-        penalty = penalty.copy()
-        penalty[places] = self.penalty
-        wider = Gram(len(self.rounding_error), penalty)
-        wider.outer[old], wider.inverse[old] = self.outer, self.inverse
-        self.penalty, self.outer, self.inverse = penalty, wider.outer, wider.inverse
+    def rearrange(self, sources: Ints) -> None:
+        """Keep the dimensions that `sources` lists. Each −1 is a new one, which every row so far had 0 in."""
+        self.outer = np.ascontiguousarray(rearranged(rearranged(self.outer, sources).mT, sources))
+        self.inverse = np.empty_like(self.outer)
+        self.set_penalty(
+            rearranged(self.penalty, sources, float(np.median(self.penalty)) if len(self.penalty) else 1.0)
+        )
 
     def fade(self, factor: float) -> None:
         """Scale down the evidence, but not Λ. A feature that is never seen again thus returns to its prior."""
         self.outer *= factor
         self.set_penalty(self.penalty)
 
-    def clear(self, block: int) -> None:
-        """Discard one block's rows."""
-        self.outer[block] = 0
+    def scale(self, block: int, factor: float) -> None:
+        """Scale down one block's rows."""
+        self.outer[block] *= factor
         self._rebuild(np.array([block]))
 
     def set_penalty(self, penalty: Floats) -> None:

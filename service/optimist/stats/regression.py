@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from optimist.arrays import Floats, Ints, padded, summed_by
+from optimist.arrays import Floats, Ints, padded, rearranged, summed_by
 from optimist.stats.events import Rewards
 from optimist.stats.gram import Gram
 from optimist.stored import Stored
@@ -53,19 +53,17 @@ class Regression(Stored):
             for gram in self._grams():
                 gram.grow(arms)
 
-    def widen(self, places: Ints, dimensions: int) -> None:
-        """Add dimensions, under a typical penalty. The old ones move to `places`."""
-        b, centre = np.zeros((len(self.b), dimensions)), np.zeros(dimensions)
-        b[:, places], centre[places] = self.b, self.centre
-        self.b, self.centre = b, centre
+    def rearrange(self, sources: Ints) -> None:
+        """Keep the dimensions that `sources` lists. Each −1 is a new one, under a typical penalty."""
+        self.b, self.centre = rearranged(self.b, sources), rearranged(self.centre, sources)
         for gram in self._grams():
-            gram.widen(places, np.full(dimensions, np.median(gram.penalty) if len(places) else 1.0))
+            gram.rearrange(sources)
 
-    def clear(self, block: int) -> None:
-        """Discard one block's evidence."""
-        self.b[block] = 0
+    def scale(self, block: int, factor: float) -> None:
+        """Scale down one block's evidence."""
+        self.b[block] *= factor
         for gram in self._grams():
-            gram.clear(block)
+            gram.scale(block, factor)
 
     def fade(self, factor: float) -> None:
         """Scale down the evidence."""

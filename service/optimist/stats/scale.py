@@ -25,6 +25,7 @@ class RewardMoments(NamedTuple):
     mean: float
     variance: float
     skew: float  # the third central moment over the variance, in reward units
+    losses: float  # the mean of the rewards' negative parts, as a positive number
 
     @property
     def rarity(self) -> float:
@@ -96,6 +97,7 @@ class RewardScale(Stored):
             mean,
             variance,
             ((third + pseudo_reward**3) / count - 3 * mean * square + 2 * mean**3) / variance,
+            max(absolute - first, 0) / 2 / count,
         )
 
     def squares(self) -> float:

@@ -111,9 +111,9 @@ class Timeline(Stored):
         """Scale down every count and sum."""
         self._counts *= factor
 
-    def clear(self, columns: int | slice) -> None:
-        """Discard some columns."""
-        self._counts[:, :, columns] = 0
+    def clear(self, columns: int | slice, cohorts: int = CAPACITY) -> None:
+        """Discard some columns of that many of the oldest cohorts."""
+        self._counts[:cohorts, :, columns] = 0
 
     def merge(self, sizes: Floats, boundaries: Ints | None = None) -> Ints:
         """Merge cohorts of those sizes that lie close on the scale ln(decisions before ÷ decisions after).

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import msgpack
 import numpy as np
 
 from optimist.arrays import Floats
@@ -38,7 +39,16 @@ def _from_1(old: Arrays, definition: Definition) -> Arrays:
         for part, replacement in _RENAMED_FROM_1:
             key = key.replace(part, replacement)
         arrays[key] = array
-    return arrays | _delays_from_1(arrays) | _history_from_1(arrays, definition)
+    return _vocabularies_from_1(arrays) | _delays_from_1(arrays) | _history_from_1(arrays, definition)
+
+
+def _vocabularies_from_1(arrays: Arrays) -> Arrays:
+    """Take every column to be in use, and lift the ban on features that looked like ids."""
+    kept = {key: array for key, array in arrays.items() if not key.endswith(".identifiers")}
+    for key, array in arrays.items():
+        if key.endswith(".vocabulary.columns"):
+            kept[key.removesuffix("columns") + "uses"] = np.full(len(msgpack.unpackb(array.tobytes())), 100.0)
+    return kept
 
 
 def _delays_from_1(arrays: Arrays) -> Arrays:

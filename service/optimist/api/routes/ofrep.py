@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import Any, Literal, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
@@ -13,8 +14,9 @@ from optimist.api.fastpath.route import DecisionRoute
 from optimist.engine.engine import Engine
 from optimist.engine.tasks import Deliver
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, UnknownExperimentError
+from optimist.features.rows import packed_size
 from optimist.schema.answers import Decision, ErrorDetail, Reason
-from optimist.schema.fields import EXAMPLE_ID, examples
+from optimist.schema.fields import EXAMPLE_ID, Features, examples
 from optimist.schema.requests import BroadcastRequest, ChooseRequest
 from optimist.schema.validation import adapter, invalid
 
@@ -71,31 +73,25 @@ class _NoTargetingKeyError(InvalidRequestError):
         super().__init__("context.targetingKey: send the id of the user or session, so that it keeps its arm.")
 
 
-def _is_feature(name: str, value: Any) -> bool:
-    """Say whether an attribute can be a feature. An SDK sends all that it knows, so the rest is passed over."""
-    if name == "targetingKey" or not 0 < len(name) <= limits.TEXT_LENGTH:
-        return False
-    if isinstance(value, int | float):
-        return abs(value) <= limits.NAMED_MAGNITUDE
-    items = value if isinstance(value, list) else [value]
-    return len(items) <= limits.NAMED_FEATURES and all(
-        isinstance(item, str) and len(item) <= limits.CATEGORY_LENGTH for item in items
-    )
+def _features(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes that can be features. An SDK sends all that it knows, so the rest is passed over."""
+    validate, room = adapter(Features).validator.validate_python, limits.NAMED_BYTES - 10
+    features: dict[str, Any] = {}
+    for name, value in attributes.items():
+        if name != "targetingKey" and value is not None and len(features) < limits.NAMED_FEATURES:
+            with suppress(ValidationError):
+                if (size := packed_size(feature := validate({name: value}, strict=True))) <= room:
+                    features, room = features | feature, room - size
+    return features
 
 
 def _request(key: str, evaluation: EvaluationRequest, is_bulk: bool) -> BroadcastRequest:
     unit = evaluation.context.get("targetingKey")
     if unit in (None, ""):
         raise _NoTargetingKeyError
-    features, room = {}, limits.NAMED_BYTES
-    for item in evaluation.context.items():
-        if _is_feature(*item) and (size := len(str(item).encode()) + 10) <= room:  # at least what the log will take
-            features[item[0]], room = item[1], room - size
-            if len(features) == limits.NAMED_FEATURES:
-                break
     try:
         return adapter(BroadcastRequest).validator.validate_python(  # type: ignore[no-any-return]
-            {"experiment": key, "unit": unit, "context": features, "defer": is_bulk}
+            {"experiment": key, "unit": unit, "context": _features(evaluation.context), "defer": is_bulk}
             | {"context_is_optional": True, "leaves_schema_open": is_bulk}
         )
     except ValidationError as error:

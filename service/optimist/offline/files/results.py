@@ -17,7 +17,7 @@ PART_ROWS = 500
 PART_BYTES = 2**20
 
 _FOR_EVALUATION = {"probability", "reason", "restricted", "rewarded"}
-_KINDS: dict[type, str] = {str: "text", bool: "yes or no", list: "list"}
+_KINDS: dict[type, str] = {str: "text", bool: "yes or no", list: "list", dict: "object"}
 
 
 class ResultsFile:
