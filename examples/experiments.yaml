@@ -24,3 +24,6 @@ experiments:
     arms: [large, small, coder]
     policy: linucb
     reward: {range: [1, 5], missing: ignore}
+
+  catalogue:
+    policy: linucb  # each request brings its own actions

@@ -248,6 +248,7 @@ def test_the_examples_learn_what_they_say(own_redis):
         "headline": ["shown: How we did it"],
         "pricing": ["quoted: $29"],
         "routing": ["code: coder", "chat: small"],
+        "catalogue": ["fan: sport", "saver: money"],
     }
     with Service(redis_url=own_redis.url) as service:
         command("apply", ROOT / "examples/experiments.yaml", OPTIMIST_URL=service.url)

@@ -138,7 +138,7 @@ class ProductEncoder(FeatureEncoder):
         return encoder
 
     def configure(self, *, has_sparse_model: bool) -> None:
-        """Say whether a sparse model learns the categories. They then get columns only to be multiplied by vectors."""
+        """Say whether there is a sparse model. A catalogue's categories then get columns only beside vectors."""
         self._has_sparse_model = has_sparse_model
         if isinstance(self.action, NamedEncoder):
             self.action.marks_novelty = not has_sparse_model
@@ -189,12 +189,13 @@ class ProductEncoder(FeatureEncoder):
 
     def _share_room(self) -> None:
         """Limit each named side, so that the products stay within bounds."""
+        is_catalogue = self._has_sparse_model and self.schema.brings_actions
         for side, other in ((self.context, self.action), (self.action, self.context)):
             if isinstance(side, NamedEncoder):
                 beside = 1 + max(other.size, math.isqrt(limits.DIMENSIONS) - 1 if other in self.named else 0)
                 room = max(2, min(SCALAR_COLUMNS, limits.DIMENSIONS // beside - 1))
                 side.vocabulary.max_columns = room - (side is self.action)
-                side.vocabulary.takes_categories = other.has_vectors or not self._has_sparse_model
+                side.vocabulary.takes_categories = other.has_vectors or not is_catalogue
 
     def _add_dot(self, contexts: list[bytes], actions: list[bytes], at: float) -> None:
         if self._has_sparse_model and not self._dot_scale and contexts:

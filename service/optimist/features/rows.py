@@ -1,20 +1,15 @@
 """Named features as the log keeps them, and as a flat list of what a model can learn from."""
 
-import marshal
 import re
 from collections.abc import Callable, Iterator
-from itertools import repeat
 from typing import Any, TypeVar
 
 import msgpack
 import numpy as np
-from pydantic import with_config
-from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.errors import InvalidRequestError
-from optimist.schema.fields import NamedFeatures, Strict
-from optimist.schema.validation import parsed
+from optimist.schema.requests import Action
 
 Row = dict[str, Any]
 Item = tuple[str, Any]  # a feature, with a number, a vector, or a category: a string or a boolean
@@ -29,11 +24,6 @@ _pack = msgpack.Packer().pack
 _find_words = re.compile(r"\w+").findall
 
 
-@with_config(Strict.model_config)
-class _NamedAction(TypedDict):
-    features: NamedFeatures
-
-
 def pack_row(features: Any, action_id: str | None = None) -> bytes:
     """Return the bytes that the log keeps of named features, and of an action's id."""
     row = features or {}
@@ -46,19 +36,9 @@ def pack_row(features: Any, action_id: str | None = None) -> bytes:
     return packed
 
 
-def pack_actions(actions: list[Any]) -> list[bytes]:
-    """Check and pack the named features of a request's actions."""
-    packed: list[bytes] = []
-    try:
-        packed.extend(map(_packed_actions.__getitem__, map(marshal.dumps, actions, repeat(2))))
-    except InvalidRequestError as error:
-        raise InvalidRequestError(f"actions[{len(packed)}].{error}") from None
-    return packed
-
-
-def _pack_action(marshalled: bytes) -> bytes:
-    action = marshal.loads(marshalled)
-    return pack_row(parsed(_NamedAction, {"features": action.get("features") or {}})["features"], action["id"])
+def pack_actions(actions: list[Action]) -> list[bytes]:
+    """Pack the named features of a request's actions."""
+    return [getattr(each, "packed", None) or pack_row(each.get("features"), each["id"]) for each in actions]
 
 
 def packed_size(features: Row) -> int:
@@ -136,7 +116,3 @@ class RowCache(dict[bytes, Value]):
             self._bytes = len(packed)
         value = self[packed] = self._read(packed)
         return value
-
-
-# By `marshal`, since that is the quickest way to a key for any JSON. Its version 2 gives equal values the same bytes.
-_packed_actions = RowCache(_pack_action, 2**23)

@@ -103,7 +103,7 @@ def _arms(model: Model, comparison: Comparison) -> dict[str, ArmReport]:
     lows, highs = (np.clip(end, least, most) for end in (levels.value - levels.below, levels.value + levels.above))
     return {
         name: ArmReport(
-            mean=means[slot] if levels.effective_trials[slot] else None,
+            mean=float(f"{means[slot]:.14g}") if levels.effective_trials[slot] else None,
             low=_finite(lows[slot]),
             high=_finite(highs[slot]),
             decisions=round(comparison.trials[slot]),

@@ -59,15 +59,10 @@ def _named(depth: int) -> Any:
 
 # A list of numbers, or an object of numbers, strings, booleans, lists of strings, vectors and further objects.
 if TYPE_CHECKING:
-    NamedFeatures = dict[str, Any]
-    Features = list[float] | NamedFeatures
-    ActionFeatures = Features
+    Features = list[float] | dict[str, Any]
 else:
-    NamedFeatures = _named(limits.NAMED_DEPTH)
-    # The same actions come again and again, so their named features are checked later, and only once.
-    ActionFeatures = Annotated[Annotated[dict, MEMBER] | Annotated[_Listed, MEMBER], Field(union_mode="left_to_right")]
     Features = Annotated[
-        Annotated[_Listed, MEMBER] | Annotated[NamedFeatures, MEMBER],
+        Annotated[_Listed, MEMBER] | Annotated[_named(limits.NAMED_DEPTH), MEMBER],
         Field(union_mode="left_to_right"),
         WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "number"}}]}),
     ]

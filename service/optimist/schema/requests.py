@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from optimist import limits
-from optimist.schema.fields import EXAMPLE_ID, MEMBER, ActionFeatures, Amount, Features, Name, Strict, Text, examples
+from optimist.schema.fields import EXAMPLE_ID, MEMBER, Amount, Features, Name, Strict, Text, examples
 
 # A caller's own id. A number means the same as its digits.
 Key = Annotated[Annotated[Text, MEMBER] | Annotated[int, MEMBER], Field(union_mode="left_to_right")]
@@ -18,7 +18,7 @@ class Action(TypedDict):
     """One candidate that a request brings."""
 
     id: Text
-    features: NotRequired[ActionFeatures | None]
+    features: NotRequired[Features | None]
 
 
 _Actions = Annotated[list[Action], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]

@@ -25,6 +25,7 @@ REFIT, MIN_REFIT, MAX_REFIT = 0.1, 20, 20_000  # variances are fitted after this
 FITTED_CELLS = 3_000  # of one field, at most
 LOSS_SHIFT = 8.0  # rewards are raised by this many times their average negative part, so that means are positive
 MAX_LOG = 7.0
+CAUTIOUS_DECISIONS = 300
 
 # A prior may be wrong, so whatever is new is tried a few times. It is tried more, the more decisions there have been
 # for each of its like, measured against those that bring this many rewards.
@@ -120,8 +121,11 @@ class SparseModel(Stored):
         earned, known, _ = _known(self._totals, shift, pending)
         # A prior is worth more decisions where rewards are rare. If they nearly always come, the policy did that.
         rarity = moments.rarity if moments.skew > 0 else 4.0
-        unseen = rarity + max(outcomes - self._totals[_COUNT], 0)  # such as those from before an upgrade
-        base = float((earned + unseen * pooled) / (known + unseen))
+        # The regression may know far more, as after an upgrade. The first few decisions here must not overrule it.
+        seen = float(self._totals[_COUNT])
+        unseen = max(outcomes - seen, 0)
+        caution = 1 + min(unseen, CAUTIOUS_DECISIONS) / (seen + rarity)
+        base = float((earned + (rarity + unseen) * pooled) / (known + rarity + unseen))
         return Scale(
             size=moments.size,
             shift=shift,
@@ -129,7 +133,7 @@ class SparseModel(Stored):
             pooled=pooled,
             base=base,
             noise=moments.variance / pooled / base,
-            prior=rarity * pooled / base,
+            prior=caution * rarity * pooled / base,
             pending=pending,
         )
 

@@ -25,11 +25,12 @@ class DecisionRoute:
     answer: Any
     handler: Handler
     statuses: tuple[int, ...] = ()
+    parser: Callable[[bytes], Any] | None = None  # a quicker way to validate a body
 
     @cached_property
     def parse(self) -> Callable[[bytes], Any]:
         """The function that validates a body."""
-        return adapter(self.request).validator.validate_json
+        return self.parser or adapter(self.request).validator.validate_json
 
     def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
         """Parse a body, and hand it to the engine."""

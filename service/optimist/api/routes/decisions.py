@@ -1,9 +1,11 @@
 """The routes in the path of every page view. `middleware.py` serves them, and FastAPI documents them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter
 
+from optimist.api.fastpath.actions import parse_choice, parse_choices
 from optimist.api.fastpath.route import DecisionRoute, Handler
 from optimist.api.routes import ofrep
 from optimist.engine.engine import Engine
@@ -40,23 +42,26 @@ def _why_invalid(model: Any, request: Any) -> OptimistError:
     return InvalidRequestError("body: a key appears twice in this request.")
 
 
-def _with_batch(route: DecisionRoute, handle_all: Handler) -> dict[str, DecisionRoute]:
+def _with_batch(
+    route: DecisionRoute, handle_all: Handler, parser: Callable[[bytes], Any] | None = None
+) -> dict[str, DecisionRoute]:
     batch = DecisionRoute(
         f"{route.name}_batch",
         f"{route.summary}, many at once",
         BatchRequest[route.request],  # type: ignore[name-defined]
         BatchResults[route.answer],  # type: ignore[name-defined]
         _batched(handle_all, route.request),
+        parser=parser,
     )
     return {f"/{route.name}": route, f"/{route.name}/batch": batch}
 
 
-_CHOOSE = DecisionRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429))
+_CHOOSE = DecisionRoute("choose", "Choose an arm", ChooseRequest, Decision, Engine.choose, (404, 429), parse_choice)
 _REWARD = DecisionRoute("reward", "Reward a decision", RewardRequest, Outcome, Engine.reward, (404, 410, 429))
 _EXPOSE = DecisionRoute("expose", "Count a deferred decision", ExposeRequest, Outcome, Engine.reward, (404, 410, 429))
 
 ROUTES = {
-    **_with_batch(_CHOOSE, Engine.choose_all),
+    **_with_batch(_CHOOSE, Engine.choose_all, parse_choices),
     **_with_batch(_REWARD, Engine.reward_all),
     **_with_batch(_EXPOSE, Engine.reward_all),
     ofrep.PATH: ofrep.BULK,

@@ -1,0 +1,64 @@
+"""Parses choices that bring actions. The same actions come again and again, so each one's JSON is checked only once."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from optimist import limits
+from optimist.errors import InvalidRequestError
+from optimist.features.rows import RowCache, pack_row
+from optimist.schema.requests import Action, BatchRequest, ChooseRequest
+from optimist.schema.validation import adapter
+
+CACHE_BYTES = 2**22  # of JSON
+
+
+class _KnownAction(dict[str, Any]):
+    """A valid `Action`, which requests share. If its features are named, it has them ready for `pack_actions`."""
+
+    __slots__ = ("packed",)
+
+    def __init__(self, json: bytes) -> None:
+        super().__init__(adapter(Action).validator.validate_json(json))
+        features = self.get("features")
+        self.packed = None if isinstance(features, list) else pack_row(features, self["id"])
+
+
+_known = RowCache(_KnownAction, CACHE_BYTES)
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_validate = adapter(ChooseRequest).validator.validate_json
+_Batch = BatchRequest[ChooseRequest]
+
+# After any of these the body is validated in the ordinary way, which names the fault.
+_FAULTS = (msgspec.MsgspecError, ValueError, KeyError, RecursionError, InvalidRequestError)
+
+
+def parse_choice(body: bytes) -> Any:
+    """Validate the body of `/choose`."""
+    if b'"actions"' in body:
+        with suppress(*_FAULTS):
+            return _with_known_actions(body)
+    return _validate(body)
+
+
+def parse_choices(body: bytes) -> Any:
+    """Validate the body of `/choose/batch`."""
+    if b'"actions"' in body:
+        with suppress(*_FAULTS):
+            fields = _split_object(body)
+            requests = _split_list(fields.pop("requests"))
+            if not fields and len(requests) <= limits.BATCH_REQUESTS:
+                return _Batch.model_construct(requests=list(map(_with_known_actions, requests)))
+    return _Batch.model_validate_json(body)
+
+
+def _with_known_actions(body: bytes | msgspec.Raw) -> Any:
+    fields = _split_object(body)
+    actions = _split_list(fields.pop("actions"))
+    if not 0 < len(actions) <= limits.ACTIONS:
+        raise ValueError("too few or too many actions")
+    request = _validate(msgspec.json.encode(fields))
+    request["actions"] = list(map(_known.__getitem__, map(bytes, actions)))
+    return request
