@@ -77,3 +77,30 @@ def test_a_connection_closes_when_the_client_expects_it(experiment, connection, 
 def test_broken_http_is_a_400(connection):
     connection.socket.sendall(b"POST /choose HTTP/1.1\r\nContent-Length: x\r\n\r\n")
     assert connection.answer()[0] == 400
+
+
+def test_a_body_may_follow_its_head_in_pieces_with_the_next_request_behind_it(experiment, connection):
+    data = request(experiment.put(arms=["a"]).name, b"traceparent: 00-1\r\n")
+    body_starts = data.index(b"{")
+    for piece in (data[:body_starts], data[body_starts:-3], data[-3:] + data + data[:9], data[9:]):
+        connection.socket.sendall(piece)
+        time.sleep(0.01)
+    assert [connection.answer()[0] for _ in range(3)] == [200] * 3
+    assert experiment.get()["decisions"] == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [
+        (b"traceparent: 00-2\r\n", 200),
+        (b"Origin: https://example.com\r\n", 403),
+        (b"Content-Length: 3\r\n", 400),
+        (b"Transfer-Encoding: chunked\r\n", 400),
+        (b"Transfer-Encoding : chunked\r\n", 400),
+        (b"Note: x\nTransfer-Encoding: chunked\r\n", 400),
+    ],
+)
+def test_a_head_is_not_taken_for_a_known_one_that_it_resembles(experiment, connection, header, status):
+    for each, expected in ((b"traceparent: 00-1\r\n", 200), (header, status)):
+        connection.socket.sendall(request(experiment.put(arms=["a"]).name, each))
+        assert connection.answer()[0] == expected

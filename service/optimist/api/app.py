@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 from fastapi import FastAPI
 
 from optimist.api import failures
@@ -47,7 +48,7 @@ class Worker:
                     asyncio.create_task(router.watch()),
                 ]
                 _stop_with_parent()
-                _tune_garbage_collector()
+                _tune_memory()
                 yield
                 for task in background:
                     task.cancel()
@@ -91,8 +92,10 @@ def _stop_with_parent() -> None:
         loop.add_reader(parent.sentinel, stop)
 
 
-def _tune_garbage_collector() -> None:
-    """Collect rarely, since requests leave few cycles, and never among the objects made at start-up."""
+def _tune_memory() -> None:
+    """Collect garbage rarely, since requests leave few cycles, and never among the objects made at start-up."""
+    # Once glibc has freed a block of this size, it keeps smaller ones for reuse, and spares each array its page faults.
+    np.empty(2**23, np.uint8)
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)
