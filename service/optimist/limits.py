@@ -1,6 +1,7 @@
 """Every stated limit. `docs/api.md` lists them for users."""
 
 BODY_BYTES = 8 * 2**20
+ANSWER_BYTES = 32 * 2**20
 BATCH_REQUESTS = 1_000
 QUEUED_REQUESTS = 10_000  # per experiment and worker
 

@@ -18,6 +18,7 @@ from optimist.api.access import Access, Headers, RequiredKey
 from optimist.api.fastpath.route import DecisionRoute
 from optimist.api.routes.decisions import find_route
 from optimist.engine.engine import Engine
+from optimist.engine.tasks import Caller
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, TooLargeError
 from optimist.metrics import ReplicaMetrics
 from optimist.schema.validation import invalid
@@ -43,6 +44,7 @@ class Call:
     path: str
     arrived: float
     respond: Callable[[Response], None]
+    caller: Caller
 
 
 class Middleware:
@@ -64,12 +66,16 @@ class Middleware:
             self._metrics.latency["other"].observe(perf_counter() - arrived)
             return
         responses: asyncio.Queue[Response] = asyncio.Queue()
-        call = Call(route, scope["path"], arrived, responses.put_nowait)
+        call = Call(route, scope["path"], arrived, responses.put_nowait, Caller())
         try:
             self.begin(call, await self._admit(scope, receive, RequiredKey.APP))
         except OptimistError as error:
             self._finish(call, error)
-        await _respond(send, await responses.get())
+        watching = asyncio.create_task(_watch(call.caller, receive))
+        try:
+            await _respond(send, await responses.get())
+        finally:
+            watching.cancel()
 
     def admits(self, headers: Headers) -> bool:
         """Say whether a request with these headers may use the decision routes."""
@@ -83,7 +89,7 @@ class Middleware:
         """Start on an admitted request. Whatever comes of it is sent as a response, and never raised."""
         route = call.route
         try:
-            route.start(self.engine, call.path, body, partial(self._finish, call))
+            route.start(self.engine, call.path, body, partial(self._finish, call), call.caller)
         except ValidationError as error:
             self._finish(call, invalid(error.errors(include_url=False, include_input=False)))
         except OptimistError as error:
@@ -161,6 +167,11 @@ def _need(scope: Scope) -> RequiredKey:
         if scope["path"] in _OPEN_PATHS or scope["path"].startswith("/console/")
         else RequiredKey.READ
     )
+
+
+async def _watch(caller: Caller, receive: Receive) -> None:
+    """Note if a caller whose body has been read disconnects."""
+    caller.has_left = (await receive())["type"] == "http.disconnect"
 
 
 async def _respond(send: Send, response: Response) -> None:

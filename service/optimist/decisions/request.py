@@ -22,7 +22,7 @@ def decision_request(model: Model, request: ChooseRequest) -> DecisionRequest:
     if model.bare_request and _BARE_FIELDS.issuperset(request):
         return model.bare_request
     checked = model.learner.request(_context(model, request), request.get("actions"))
-    checked.explain = request.get("explain", False)
+    checked.explain, checked.scores = request.get("explain", False), [] if request.get("top") else None
     restrict(checked, request)
     return checked.imposing(model.pinned, "pinned") if model.pinned else checked
 

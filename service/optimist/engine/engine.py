@@ -1,20 +1,19 @@
 """The entry point for every experiment's requests and reads."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
+from optimist.engine import answer_size
 from optimist.engine.group_commit import GroupCommit
 from optimist.engine.queue import ExperimentQueue, QueueContext
-from optimist.engine.tasks import ChoiceTask, Deliver, RewardTask, together
+from optimist.engine.tasks import PATIENT, Caller, ChoiceTask, Deliver, RewardTask, together
 from optimist.engine.timers import Clock, Timers
-from optimist.errors import UnavailableError, UnknownDecisionError
+from optimist.errors import OptimistError, UnavailableError, UnknownDecisionError
 from optimist.metrics import ReplicaMetrics
 from optimist.schema.requests import ChooseRequest, ExposeRequest
 from optimist.store.ids import experiment_of
@@ -32,26 +31,30 @@ class Engine:
         """`deadline_s` is how long a choice waits for Redis before it falls back."""
         self.store, self._deadline_s, self._seed = store, deadline_s, seed
         self.queues: dict[str, ExperimentQueue] = {}
+        self._measuring: set[asyncio.Task[None]] = set()
         self.has_loaded = False  # every experiment, at least once
         self._context = QueueContext(store, metrics, Timers(Clock()), deadline_s, GroupCommit(store).add, self.forget)
 
-    def choose(self, request: ChooseRequest, deliver: Deliver) -> None:
-        """Queue a choice."""
-        self._queue(request["experiment"]).submit([ChoiceTask(request, deliver, monotonic())])
+    def choose(self, request: ChooseRequest, deliver: Deliver, caller: Caller = PATIENT) -> None:
+        """Queue a choice. It is dropped if its caller leaves first, since nobody would see it."""
+        self._queue(request["experiment"]).submit([ChoiceTask(request, deliver, monotonic(), caller)])
 
-    def choose_all(self, requests: list[ChooseRequest], deliver: Callable[[list[Any]], object]) -> None:
-        """Queue choices, whose results are delivered as one list."""
-        tasks = iter(together(ChoiceTask, requests, deliver))
-        for name, run in groupby(map(itemgetter("experiment"), requests)):
-            self._queue(name).submit(list(islice(tasks, len(list(run)))))
+    def choose_all(self, requests: list[ChooseRequest], deliver: Deliver, caller: Caller = PATIENT) -> None:
+        """Queue choices, whose results are delivered as one list. If that would be too large, all are refused."""
+        if answer_size.surely_fits(requests):
+            self._submit_choices(requests, deliver, caller)
+        else:
+            task = asyncio.create_task(self._choose_if_answer_fits(requests, deliver, caller))
+            self._measuring.add(task)
+            task.add_done_callback(self._measuring.discard)
 
-    def reward(self, request: ExposeRequest, deliver: Deliver) -> None:
-        """Queue a reward or an exposure."""
-        self._submit_reward(RewardTask(request, deliver, monotonic()))
+    def reward(self, request: ExposeRequest, deliver: Deliver, caller: Caller = PATIENT) -> None:
+        """Queue a reward or an exposure. It counts even if its caller leaves."""
+        self._submit_reward(RewardTask(request, deliver, monotonic(), caller))
 
-    def reward_all(self, requests: list[ExposeRequest], deliver: Callable[[list[Any]], object]) -> None:
+    def reward_all(self, requests: list[ExposeRequest], deliver: Deliver, caller: Caller = PATIENT) -> None:
         """Queue rewards or exposures, whose results are delivered as one list."""
-        for task in together(RewardTask, requests, deliver):
+        for task in together(RewardTask, requests, deliver, caller):
             self._submit_reward(task)
 
     async def names(self) -> list[str]:
@@ -77,6 +80,27 @@ class Engine:
         """Drop a queue that holds no experiment, so that unknown names cost no memory."""
         if self.queues.get(queue.name) is queue:
             del self.queues[queue.name]
+
+    async def _choose_if_answer_fits(self, requests: list[ChooseRequest], deliver: Deliver, caller: Caller) -> None:
+        names = {request["experiment"] for request in requests}
+        if unloaded := [name for name in names if name not in self.queues or not self.queues[name].cache.last_known]:
+            with suppress(TimeoutError):  # a failure to load is reported by the experiment's own queue
+                await asyncio.wait_for(
+                    asyncio.gather(*map(self.current, unloaded), return_exceptions=True), self._deadline_s
+                )
+        try:
+            answer_size.check(
+                requests, {name: self.queues[name].cache.last_known for name in names & self.queues.keys()}
+            )
+        except OptimistError as error:
+            deliver(error)
+        else:
+            self._submit_choices(requests, deliver, caller)
+
+    def _submit_choices(self, requests: list[ChooseRequest], deliver: Deliver, caller: Caller) -> None:
+        tasks = iter(together(ChoiceTask, requests, deliver, caller))
+        for name, run in groupby(map(itemgetter("experiment"), requests)):
+            self._queue(name).submit(list(islice(tasks, len(list(run)))))
 
     def _submit_reward(self, task: RewardTask) -> None:
         request = task.request

@@ -126,6 +126,7 @@ class ExperimentQueue:
         if len(taken) > 1 and any(ranks := [type(task) is ChoiceTask and task.request.get("top") for task in taken]):
             del taken[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
         del self._waiting[: len(taken)]
+        self._drop_abandoned()
         self._deadline.begin_batch(is_retry=bool(taken and taken[0].attempts))
         self._context.metrics.batch_size.observe(len(taken))
         state = self.cache.state
@@ -146,6 +147,7 @@ class ExperimentQueue:
             except InvalidRequestError as error:
                 task.finish(error)
         self._taken = [task for task in self._taken if task.result is None]
+        self._drop_abandoned()
 
     def prepare(self) -> Commit:
         """Run `choose` and `reward` on the batch up to the point where they wait for Redis, and return its commit."""
@@ -212,6 +214,13 @@ class ExperimentQueue:
             names_decision = type(task) is RewardTask and task.request.unit is None
             task.finish(UnknownDecisionError() if is_gone and names_decision else error)
         self._end_batch()
+
+    def _drop_abandoned(self) -> None:
+        """Take the choices whose callers have left out of the batch."""
+        if abandoned := [task for task in self._taken if task.caller.has_left and type(task) is ChoiceTask]:
+            for task in abandoned:
+                task.finish(UnavailableError("The caller left before its turn came."))
+            self._taken[:] = [task for task in self._taken if task.result is None]
 
     def _may_fix_schema(self, state: State) -> bool:
         return may_fix_schema(state.model, (task.request for task in self._taken if type(task) is ChoiceTask))

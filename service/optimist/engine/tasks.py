@@ -26,12 +26,23 @@ Work = Generator[None, Receipt, None]
 
 
 @dataclass(slots=True)
+class Caller:
+    """Whoever is waiting for an answer."""
+
+    has_left: bool = False
+
+
+PATIENT = Caller()  # one that never leaves
+
+
+@dataclass(slots=True)
 class Task(Generic[Request]):
     """A request, and where to send its result."""
 
     request: Request
     deliver: Deliver
     arrived: float  # on the monotonic clock
+    caller: Caller
     result: Result | None = None
     attempts: int = 0  # the commits that did not finish it
 
@@ -61,7 +72,7 @@ class RewardTask(Task[ExposeRequest]):
 AnyTask = TypeVar("AnyTask", ChoiceTask, RewardTask)
 
 
-def together(kind: type[AnyTask], requests: list[Any], deliver: Callable[[list[Any]], object]) -> list[AnyTask]:
+def together(kind: type[AnyTask], requests: list[Any], deliver: Deliver, caller: Caller) -> list[AnyTask]:
     """Make tasks whose results are delivered as one list, in order, once all are in."""
     missing, now = len(requests), monotonic()
     tasks: list[AnyTask] = []
@@ -73,7 +84,7 @@ def together(kind: type[AnyTask], requests: list[Any], deliver: Callable[[list[A
             results, tasks = [task.result for task in tasks], []  # the tasks refer to this function
             deliver(results)
 
-    tasks = [kind(request, count, now) for request in requests]
+    tasks = [kind(request, count, now, caller) for request in requests]
     if not tasks:
         deliver([])
     return tasks

@@ -70,6 +70,8 @@ class DecisionRequest:
     is_restricted: bool = False  # it has other arms to choose from than all that the experiment is serving
     explain: bool = False
     imposed: tuple[int, Reason] | None = None  # an arm that is served whatever the policy thinks, and why
+    # For a ranking: where a learner may keep its scores of the first rank, to use for the others.
+    scores: list[Any] | None = None
 
     def eligible_ids(self) -> list[str]:
         """List the arms that it may get."""
@@ -84,7 +86,7 @@ class DecisionRequest:
         """Return the request for the next rank, once that arm has been served."""
         eligible = self.eligible.copy()
         eligible[self.actions.index[arm]] = False
-        return DecisionRequest(self.actions, eligible, self.context, is_restricted=True)
+        return DecisionRequest(self.actions, eligible, self.context, is_restricted=True, scores=self.scores)
 
     def imposing(self, arm: str | None, reason: Reason) -> "DecisionRequest":
         """Return the request with that arm imposed on it, or unchanged if the arm is not eligible."""

@@ -135,11 +135,9 @@ class LinearLearner(Learner):
         return DecisionRequest(action_set, action_set.playable, self.encoder.context.pack(context), bool(actions))
 
     def select(self, requests: list[DecisionRequest], round_: Round, rng: np.random.Generator) -> Selection:
-        vectors, calibration = self._vectors(requests), self._calibration
-        response_rate = self._response_rate(round_.now)
-        dense_mean, dense_leverage = self.regression.predict(self.theta(round_.now), vectors)
-        dense_leverage /= response_rate
-        adjusted = self._adjusted(round_.now, requests, dense_mean)
+        calibration, response_rate = self._calibration, self._response_rate(round_.now)
+        vectors, dense_mean, dense_leverage, *sparse = self._scores(requests, round_.now)
+        dense_leverage, adjusted = dense_leverage / response_rate, Adjustment(*sparse) if sparse else None
 
         def sample(count: int, rng: np.random.Generator) -> Floats:
             errors = self._sample_errors(vectors, dense_leverage, count, rng)
@@ -278,6 +276,22 @@ class LinearLearner(Learner):
         self._cohort_vectors = padded(self._cohort_vectors, len(self.regression.b), axis=1)
 
     # The sparse model. Where arms have no features, it is needed only for contexts that give it something
+
+    def _scores(self, requests: list[DecisionRequest], now: float) -> list[Floats]:
+        """Return the vectors, the regression's means and leverages, and any `Adjustment`. A ranking is scored once."""
+        kept = [request.scores for request in requests if request.scores]
+        if len(kept) == len(requests) and len({(len(each), each[1].shape) for each in kept}) == 1:
+            return [np.stack(rows) if len(rows) > 1 else rows[0][None] for rows in zip(*kept, strict=True)]
+        vectors = self._vectors(requests)
+        mean, leverage = self.regression.predict(self.theta(now), vectors)
+        scores = [vectors, mean, leverage, *(self._adjusted(now, requests, mean) or ())]
+        for place, request in enumerate(requests):
+            if request.scores is not None:
+                own = slice(len(request.eligible))
+                request.scores[:] = [
+                    part[place][own if n or self.shares_regression else ...] for n, part in enumerate(scores)
+                ]
+        return scores
 
     def _adjusted(self, now: float, requests: list[DecisionRequest], mean: Floats) -> Adjustment | None:
         if not self._has_sparse_model():

@@ -4,12 +4,14 @@ An ordinary request to a decision route on an idle keep-alive connection is answ
 Any other bytes go to uvicorn untouched, and reach the same `Middleware.begin` by way of ASGI.
 """
 
+import asyncio
 from time import perf_counter
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from optimist.api.fastpath.heads import Head, KnownHeads
 from optimist.api.middleware import Call, Middleware, Response, headers_for
+from optimist.engine.tasks import Caller
 
 _heads = KnownHeads()
 
@@ -27,6 +29,14 @@ class FastPathProtocol(HttpToolsProtocol):
     _was_used = False  # since the keep-alive timer was set
     _closing = False
     _awaited: tuple[Head, bytearray] | None = None  # a request whose body is still arriving
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._caller = Caller()
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._caller.has_left = True
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         """Take the bytes of a decision request, or pass them on to uvicorn."""
@@ -61,7 +71,9 @@ class FastPathProtocol(HttpToolsProtocol):
     def _begin(self, head: Head, received: bytes) -> None:
         self._is_answering = self._was_used = True
         self._backlog = received[head.body_size :]
-        self.app.begin(Call(head.route, head.path, perf_counter(), self._answer), received[: head.body_size])
+        self.app.begin(
+            Call(head.route, head.path, perf_counter(), self._answer, self._caller), received[: head.body_size]
+        )
 
     def _answer(self, response: Response) -> None:
         status, body = response

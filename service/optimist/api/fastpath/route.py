@@ -7,12 +7,12 @@ from typing import Any
 
 from optimist.api.documentation import failures
 from optimist.engine.engine import Engine
-from optimist.engine.tasks import Deliver
+from optimist.engine.tasks import Caller, Deliver
 from optimist.errors import OptimistError
 from optimist.schema.validation import adapter
 
 # Takes a request, and in time delivers an answer or an `OptimistError`.
-Handler = Callable[[Engine, Any, Deliver], None]
+Handler = Callable[[Engine, Any, Deliver, Caller], None]
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class DecisionRoute:
         """The function that validates a body."""
         return self.parser or adapter(self.request).validator.validate_json
 
-    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
+    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver, caller: Caller) -> None:
         """Parse a body, and hand it to the engine."""
-        self.handler(engine, self.parse(body), deliver)
+        self.handler(engine, self.parse(body), deliver, caller)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
         """Return the status and the JSON for a result."""

@@ -9,7 +9,7 @@ from optimist.api.fastpath.actions import parse_choice, parse_choices
 from optimist.api.fastpath.route import DecisionRoute, Handler
 from optimist.api.routes import ofrep
 from optimist.engine.engine import Engine
-from optimist.engine.tasks import Deliver
+from optimist.engine.tasks import Caller, Deliver
 from optimist.errors import InvalidRequestError, OptimistError
 from optimist.schema.answers import BatchResults, Decision, Outcome
 from optimist.schema.requests import BatchRequest, ChooseRequest, ExposeRequest, RewardRequest, Unusable
@@ -17,11 +17,14 @@ from optimist.schema.validation import parsed
 
 
 def _batched(handle_all: Handler, item: Any) -> Handler:
-    def handle(engine: Engine, batch: Any, deliver: Deliver) -> None:
+    def handle(engine: Engine, batch: Any, deliver: Deliver, caller: Caller) -> None:
         requests = batch.requests
         valid = [request for request in requests if type(request) is not Unusable]
 
-        def answer(results: list[Any]) -> None:
+        def answer(results: list[Any] | OptimistError) -> None:
+            if isinstance(results, OptimistError):
+                deliver(results)
+                return
             if len(valid) < len(requests):
                 rest = iter(results)
                 results = [
@@ -29,7 +32,7 @@ def _batched(handle_all: Handler, item: Any) -> Handler:
                 ]
             deliver({"results": [result if type(result) is dict else result.body() for result in results]})
 
-        handle_all(engine, valid, answer)
+        handle_all(engine, valid, answer, caller)
 
     return handle
 

@@ -12,7 +12,7 @@ from optimist import limits
 from optimist.api.documentation import failures
 from optimist.api.fastpath.route import DecisionRoute
 from optimist.engine.engine import Engine
-from optimist.engine.tasks import Deliver
+from optimist.engine.tasks import Caller, Deliver
 from optimist.errors import InternalError, InvalidRequestError, OptimistError, UnknownExperimentError
 from optimist.features.rows import packed_size
 from optimist.schema.answers import Decision, ErrorDetail, Reason
@@ -148,14 +148,14 @@ class _Bulk(DecisionRoute):
 
 
 class _Single(_Bulk):
-    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver) -> None:
-        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), is_bulk=False), deliver)
+    def start(self, engine: Engine, path: str, body: bytes, deliver: Deliver, caller: Caller) -> None:
+        self.handler(engine, _request(path.removeprefix(PREFIX), self.parse(body), is_bulk=False), deliver, caller)
 
     def present(self, path: str, result: Any) -> tuple[int, object]:
         return _status(result), _flag(path.removeprefix(PREFIX), result)
 
 
-def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -> None:
+def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver, caller: Caller) -> None:
     """Evaluate every experiment.
 
     A client fetches every flag, whether it shows it or not, so these decisions count only once exposed.
@@ -169,12 +169,14 @@ def _prefetch(engine: Engine, evaluation: EvaluationRequest, deliver: Deliver) -
             return
         names = listing.result()
         requests: list[ChooseRequest] = [template | {"experiment": name} for name in names]
-        engine.choose_all(requests, lambda results: deliver(_flags(names, results)))
+        engine.choose_all(requests, lambda results: deliver(_flags(names, results)), caller)
 
     asyncio.ensure_future(engine.names()).add_done_callback(evaluate)
 
 
-def _flags(names: list[str], results: list[Decision | OptimistError]) -> Flags:
+def _flags(names: list[str], results: list[Decision | OptimistError] | OptimistError) -> Flags | OptimistError:
+    if isinstance(results, OptimistError):
+        return results
     named = zip(names, results, strict=True)
     return {"flags": [_flag(name, result) for name, result in named if not isinstance(result, UnknownExperimentError)]}
 

@@ -1,0 +1,55 @@
+"""No request may cost the service more than its caller can use."""
+
+import json
+import socket
+
+import pytest
+
+from optimist.models.shared import SharedLearner
+from tests.harness.caller import Caller
+from tests.harness.helpers import frozen, refusal
+from tests.harness.servers import Service, wait_for
+
+
+@pytest.mark.parametrize("fields", [{"top": 100}, {"explain": True}], ids=["values", "scores"])
+def test_a_batch_whose_answer_would_be_huge_is_refused_whole(experiment, replica, fields):
+    experiment.put(arms=[{"id": str(n), "value": "x" * 16_000 * (n < 100)} for n in range(200)])
+    batch = {"requests": [{"experiment": experiment.name, **fields}] * 1000}
+    assert "33,554,432" in refusal(replica.http.post("/choose/batch", json=batch), 422)
+    assert experiment.get()["decisions"] == 0
+    assert all("arm" in each for each in experiment.choose_many([fields] * 10))
+
+
+def test_a_large_batch_of_rankings_with_small_values_is_served(experiment):
+    decisions = experiment.put(arms=list("abcdef")).choose_many([{"top": 5}] * 1000)
+    assert {len(decision["ranking"]) for decision in decisions} == {5}
+
+
+def test_a_ranking_is_scored_once(clocked, monkeypatch):
+    actions, scored, vectors = [{"id": str(n), "features": {"size": n}} for n in range(200)], [], SharedLearner._vectors
+    clocked.put(policy="linucb").choose([{"actions": actions[:2]}])
+    monkeypatch.setattr(SharedLearner, "_vectors", lambda self, requests: scored.append(1) or vectors(self, requests))
+    (decision,) = clocked.choose([{"actions": actions, "top": 50}])
+    assert (len({rank["arm"] for rank in decision["ranking"]}), len(scored)) == (50, 1)
+
+
+@pytest.mark.parametrize("headers", [b"", b"Connection: close\r\n"], ids=["fast path", "ASGI"])
+def test_choices_whose_callers_have_left_are_dropped_and_their_rewards_count(own_redis, headers):
+    with Service(redis_url=own_redis.url, deadline_ms=60_000) as service:
+        caller = Caller(service.http, "hero").put(arms=["a"])
+        decision = caller.choose()
+
+        def send(path, **fields):
+            body, connection = json.dumps(fields).encode(), socket.create_connection(("127.0.0.1", service.port))
+            connection.sendall(b"POST %b HTTP/1.1\r\n%bContent-Length: %d\r\n\r\n%b" % (path, headers, len(body), body))
+            service.http.get("/healthz")  # by its answer, the request has been read
+            return connection
+
+        with frozen(own_redis), send(b"/choose", experiment="hero"):  # the others queue up behind this one
+            for unit in range(5):
+                send(b"/choose", experiment="hero", unit=unit).close()
+            send(b"/reward", decision_id=decision["decision_id"]).close()
+            service.http.get("/healthz")
+        wait_for(lambda: caller.get()["arms"]["a"]["rewards"])
+        assert caller.get()["decisions"] == 2
+        refusal(service.http.get("/experiments/hero/units/0"), 404)
