@@ -6,6 +6,7 @@ import pytest
 from optimist.decisions.batch import DecisionBatch
 from optimist.experiments.config import Config
 from optimist.experiments.definition import Definition
+from optimist.features.schema import FeatureSchema
 from optimist.models.model import Model
 from optimist.stats.events import DEFERRED
 from optimist.store import frames, snapshot
@@ -71,24 +72,47 @@ def test_a_group_commit_that_fails_midway_counts_nothing_twice(own_redis):
         assert [caller.get()["decisions"] for caller in callers] == [2] + [1] * 5
 
 
-@pytest.mark.parametrize("settings", [{}, {"half_life_s": 5}], ids=["plain", "fading"])
-def test_when_a_worker_flushes_or_reloads_makes_no_difference(settings):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"half_life_s": 5}, {"policy": "linucb"}, {"policy": "ucb1"}],
+    ids=["plain", "fading", "linear", "textbook"],
+)
+def test_when_a_worker_reads_or_reloads_makes_no_difference(settings):
+    rng, is_linear = np.random.default_rng(0), settings.get("policy") == "linucb"
     definition = Definition.first(Config.model_validate({"arms": ["a", "b", "c"], **settings}))
-    lazy, eager = (State("e", Model(definition), Signer("e", b""), 0, 0) for _ in range(2))
-    at, counted = 0, 0
-    for _ in range(3000):
-        at, size = at + int(rng.exponential(20_000)) + 1, int(rng.geometric(0.5))
+    if is_linear:
+        definition = definition.with_schema(FeatureSchema(context=1, action=None, brings_actions=False))
+    quiet, busy = (State("e", Model(definition), Signer("e", b""), 0, 0) for _ in range(2))
+    log, at, counted, rewards, lags = [], 0, 0, [], []
+    for _ in range(1500):
+        at, size = at + int(rng.exponential(rng.choice([20_000] * 50 + [10**6]))) + 1, int(rng.geometric(0.5))
         flags, halves = (DEFERRED * (rng.random(size) < 0.2)).tolist(), [0.5] * size
-        decisions = DecisionBatch(rng.integers(3, size=size).tolist(), halves, halves, halves, [b""] * size, flags, {})
-        records = b"".join(pack_records(decisions))
-        counted += flags.count(0)
-        for state in (lazy, eager):
-            state.fold(at, frames.HEADER.pack(b"E", frames.HEADER.size + len(records), 0) + records)
-        eager.flush()
+        payloads = [rng.random(int(is_linear)).tobytes() for _ in flags]
+        records = pack_records(DecisionBatch(rng.integers(3, size=size).tolist(), *[halves] * 3, payloads, flags, {}))
+        log.append((at, frames.pack_events(records, rewards)))
+        counted, rewards = counted + flags.count(0), [(records[0], at, 1.0)] * (not flags[0] and rng.random() < 0.3)
+        for state in (quiet, busy):
+            state.fold(*log[-1])
+        lags.append(1 - quiet.model.tally.decisions.sum() / counted if counted else 0)
+        if rng.random() < 0.05:
+            busy.pass_time(at)
+            assert busy.exact().model.tally.decisions.sum() == counted
         if rng.random() < 0.01:
-            eager = State("e", snapshot.unpack("e", snapshot.pack(eager.model, None))[0], eager.signer, at, 0)
-    lazy.flush()
-    assert lazy.model.tally.decisions.sum() == counted
-    for name, array in lazy.model.dump().items():
-        np.testing.assert_allclose(array, eager.model.dump()[name], rtol=1e-12, err_msg=name)
+            busy = State("e", snapshot.unpack("e", snapshot.pack(busy.model, None))[0], busy.signer, busy.folded, 0)
+            for entry in [entry for entry in log if entry[0] > busy.position]:
+                busy.fold(*entry)
+    assert snapshot.pack(quiet.exact().model, None) == snapshot.pack(busy.exact().model, None)
+    assert max(lags) == 0 if settings.get("policy") == "ucb1" else 0 < max(lags) < 0.1
+
+
+@pytest.mark.parametrize("policy", ["ucb", "linucb"])
+def test_an_explanation_has_the_latest_reward_though_it_waits_to_be_folded(clocked, policy):
+    fields = {"context": [1]} if policy == "linucb" else {}
+    decisions = clocked.put(arms=["a"], policy=policy).choose([fields] * 2000)
+    *earlier, last = [{"decision_id": decision["decision_id"]} for decision in decisions[::2]]
+    clocked.reward(earlier)
+    means = []
+    for rewards in ([], [last]):
+        clocked.reward(rewards)
+        means.append(clocked.choose([fields | {"explain": True, "defer": True}])[0]["scores"]["a"]["mean"])
+    assert means[1] - means[0] == pytest.approx(1 / 2000, rel=0.2)

@@ -40,14 +40,9 @@ class ModelCache:
         """Return Redis's clock, in seconds. All times in the log are on it, so workers' clocks need not agree."""
         return time.monotonic() + self._clock_offset
 
-    async def current(self) -> State:
-        """Return the state, with every write that anyone has had acknowledged.
-
-        It may change at the next `await`.
-        """
-        state = await self._synced_since(time.monotonic())
-        state.flush()
-        return state
+    async def synced(self) -> State:
+        """Return the state, with every write that anyone has had acknowledged. It may change at the next `await`."""
+        return await self._synced_since(time.monotonic())
 
     async def ready(self) -> State:
         """Return the state, with every frame that this worker knows to exist."""
@@ -70,6 +65,7 @@ class ModelCache:
                 state.fold(at, frame)
         self.last_known = state.model
         if state.position >= head:
+            state.pass_time(tail.now)
             self.synced_at = max(self.synced_at, asked_at)
 
     async def _synced_since(self, moment: float) -> State:

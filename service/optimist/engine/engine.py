@@ -64,10 +64,14 @@ class Engine:
         return sorted(self.queues)
 
     async def current(self, name: str) -> State:
-        """Return an experiment with every acknowledged write. It may change at the next `await`."""
+        """Return an experiment whose model has every acknowledged write. It may change at the next `await`."""
+        return (await self.synced(name)).exact()
+
+    async def synced(self, name: str) -> State:
+        """Return this worker's own state of an experiment, in which the latest frames may be waiting."""
         queue = self._queue(name)
         try:
-            return await queue.cache.current()
+            return await queue.cache.synced()
         finally:
             if not queue.cache.last_known:
                 self.forget(queue)
@@ -86,7 +90,7 @@ class Engine:
         if unloaded := [name for name in names if name not in self.queues or not self.queues[name].cache.last_known]:
             with suppress(TimeoutError):  # a failure to load is reported by the experiment's own queue
                 await asyncio.wait_for(
-                    asyncio.gather(*map(self.current, unloaded), return_exceptions=True), self._deadline_s
+                    asyncio.gather(*map(self.synced, unloaded), return_exceptions=True), self._deadline_s
                 )
         try:
             answer_size.check(

@@ -2,7 +2,7 @@
 
 Traffic that is spread over many experiments comes in batches of one, and scoring costs as much for one request as
 for dozens. So more decisions are made than were asked for, and kept for the requests that follow, as if those had
-come in the same batch. Any reward or edit discards them.
+come in the same batch. They are discarded as soon as the model changes.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,6 @@ import numpy as np
 from optimist.decisions.decider import Decider
 from optimist.decisions.explanation import Explanation
 from optimist.models.actions import DecisionRequest
-from optimist.models.model import BULK_S, bulk_size
 from optimist.stats.events import REASON_BITS, REASONS
 from optimist.store.assignment import ServedArm
 from optimist.store.records import pack_records
@@ -41,32 +40,29 @@ class Prefetcher:
         self._rng = rng
         self._served: list[ServedArm] = []
         self._records: list[bytes] = []
-        self._request: DecisionRequest | None = None  # what they answer. Every edit replaces it
-        self._last_reward_at = 0.0
+        self._request: DecisionRequest | None = None  # what they answer
+        self._folded = 0  # the position of the model that made them
         self._expires = 0.0
-        self._ahead = 0  # grows for as long as they are all used
+        self._ahead = 0  # follows how many are used
 
     def decider_for(self, state: State, now: float, requests: list[DecisionRequest]) -> Decide:
         """Return a function that decides on these requests: from prefetched decisions, if they are few and bare."""
         bare = state.model.bare_request
-        if bare and state.model.allows_bulk and requests.count(bare) == len(requests) <= MAX_PREFETCHED_BATCH:
+        if bare and requests.count(bare) == len(requests) <= MAX_PREFETCHED_BATCH:
             return partial(self._take, state, now)
-        self._request = None
-        state.flush()
-        return partial(_decide, Decider(state.model, now, self._rng))
+        model = state.exact().model if any(request.explain for request in requests) else state.model
+        return partial(_decide, Decider(model, now, self._rng))
 
     def _take(self, state: State, now: float, requests: list[DecisionRequest]) -> PackedDecisions:
         model, count, bare = state.model, len(requests), requests[0]
-        is_fresh = (
-            self._request is bare and self._last_reward_at == model.history.last_reward_at and now < self._expires
-        )
+        is_fresh = self._request is bare and self._folded == state.folded and now < self._expires
         if not is_fresh or len(self._served) < count:
-            state.flush()
-            most = max(bulk_size(int(model.tally.decisions.sum())) - count, 0)
-            self._ahead = min(2 * self._ahead + 1 if is_fresh else self._ahead // 2, most)
-            decider = Decider(model, now, self._rng, is_prefetch=True)
+            allowance = model.allowance(now)
+            used = max(self._ahead - len(self._served), 0)
+            self._ahead = min(self._ahead // 2 + used + 4, allowance.decisions)
+            decider = Decider(model, now, self._rng, is_prefetch=bool(self._ahead))
             self._served, self._records, _ = _decide(decider, [bare] * (count + self._ahead))
-            self._request, self._last_reward_at, self._expires = bare, model.history.last_reward_at, now + BULK_S
+            self._request, self._folded, self._expires = bare, state.folded, allowance.until
         taken = PackedDecisions(self._served[:count], self._records[:count], {})
         del self._served[:count], self._records[:count]
         return taken

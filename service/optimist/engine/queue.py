@@ -137,13 +137,13 @@ class ExperimentQueue:
         self._deadline.begin_round_trip()
         state = await self.cache.ready()
         if self._may_fix_schema(state):
-            state = await self.cache.current()
+            state = await self.cache.synced()
         for task in _choices(self._taken):
             try:
                 while fixed := with_schema_of(state.model, task.request):
                     self._deadline.begin_round_trip()
                     await self._context.store.define(self.name, fixed, state.revision, state.position)
-                    state = await self.cache.current()
+                    state = await self.cache.synced()
             except InvalidRequestError as error:
                 task.finish(error)
         self._taken = [task for task in self._taken if task.result is None]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from optimist.engine.engine import Engine
 from optimist.errors import OptimistError, UnavailableError, UnknownExperimentError
+from optimist.models.model import LAG_S
 
 logger = logging.getLogger(__name__)
 
@@ -70,10 +71,10 @@ class Housekeeper:
         try:
             while not wait:
                 snapshot_due, wait = await store.sweep(name)
-                state = await self._engine.current(name)
+                state = await self._engine.synced(name)
                 if snapshot_due:
                     await store.save(state)
-                    wait = 0.0  # more can be trimmed now
+                    wait = 0.0 if state.folded == state.position else LAG_S  # more can be trimmed now, or saved soon
         except UnavailableError:
             raise
         except UnknownExperimentError:

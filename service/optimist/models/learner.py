@@ -19,6 +19,7 @@ from optimist.stored import Stored
 
 # Within a round, like requests may all get the same arm, so long rounds would send too many to it.
 SHORT_ROUND = 64
+SMALL_ARMS = 200
 
 
 class Logged(NamedTuple):
@@ -131,6 +132,11 @@ class Learner(Stored, ABC):
     def drivers(self, request: DecisionRequest, arm: int, now: float) -> dict[str, float] | None:
         """Return what each feature adds to that arm's mean, beyond what it adds to the average eligible arm's."""
         return None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is so quick to copy that a reader can be given a copy."""
+        return len(self.evidence.decisions) <= SMALL_ARMS
 
     def left_out(self) -> list[str]:
         """List the features that it has no room for, in whole or in part."""

@@ -32,6 +32,7 @@ from optimist.stats.timeline import CAPACITY, merge_rows
 # Penalties are fitted again once the decisions or the rewards have grown by this share. After a column is added, it is
 # at the latest after this many decisions, and then whenever those since have doubled.
 RECALIBRATE, NEW_COLUMN_DECISIONS = 0.1, 500
+SMALL_NUMBERS = 2**17
 LEFT_OUT_ROWS, LEFT_OUT_S = 50, 86_400  # a feature is reported as left out from this many rows, and for this long
 
 
@@ -226,6 +227,11 @@ class LinearLearner(Learner):
             return [name for name, _ in lacking_columns]
         lacking_tokens = self._long_tail.left_out(self.evidence.timeline.times.max(initial=0) - LEFT_OUT_S)
         return [name for name, is_vector in lacking_columns if is_vector] + lacking_tokens
+
+    @property
+    def is_small(self) -> bool:
+        numbers = self.regression.seen.outer.size + self._cohort_vectors.size + 10 * self._long_tail.cells
+        return super().is_small and numbers <= SMALL_NUMBERS and not self._warm_up.is_running
 
     @property
     def dimensions(self) -> int:

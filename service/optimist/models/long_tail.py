@@ -122,6 +122,11 @@ class LongTail(Stored):
 
     # Reading
 
+    @property
+    def cells(self) -> int:
+        """How many cells it has."""
+        return self._model.cells
+
     def effects(
         self, now: float, context: list[Item], actions: list[bytes], mean: float
     ) -> dict[tuple[str, str], Floats]:

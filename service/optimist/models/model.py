@@ -1,6 +1,7 @@
 """An experiment's model: all that is known about it, as a fold over its log."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, Self
 
@@ -22,14 +23,18 @@ from optimist.stored import Stored
 
 NEW_ARM_REWARDS = 30  # an arm that is added mid-run is new until it has had this many rewards' worth of outcomes
 
-# A quiet experiment gets its requests one by one. They are decided and counted in bulk all the same, as a busy one's
-# are, but only within this many seconds.
-BULK_S = 1.0
+# The policy may decide without the latest events, which are then folded together. They span this many seconds at most,
+# and are up to 2% of the evidence. A young experiment may have a tenth of it waiting, up to this many.
+LAG_S, LAG_DECISIONS, LAG_REWARDS = 1.0, 64, 4
 
 
-def bulk_size(decisions: int) -> int:
-    """Return how many decisions may be handled together after that many: a usual batch, or more up to 2%."""
-    return min(max(decisions // 50, 64), MAX_ROUND)
+@dataclass(slots=True)
+class Allowance:
+    """How many decisions and rewards may wait to be folded, and until when."""
+
+    decisions: int
+    rewards: int
+    until: float
 
 
 def learner_for(definition: Definition) -> Learner:
@@ -93,7 +98,6 @@ class Model(Stored):
 
         # Every request reads these, and the fields of a pydantic model are slow to get at.
         self.config, self.pinned, self.has_features = config, config.pinned, bool(definition.features)
-        self.allows_bulk = self.learner.options.allows_bulk and not self.has_features
         self.lacks_context = config.policy.works_with_features and not (
             definition.features and definition.features.context
         )
@@ -101,58 +105,50 @@ class Model(Stored):
         if config.arms and not self.has_features and config.policy.works_without_features:
             self.bare_request = self.learner.request(None, None).imposing(config.pinned, "pinned")
 
+    def copy(self) -> Self:
+        """Return a model that shares no statistics with this one."""
+        return self.from_snapshot(self.definition, {key: array.copy() for key, array in self.dump().items()})
+
+    def allowance(self, at: float) -> Allowance:
+        """Return how far it may fall behind the log, from that time on."""
+        if not (self.learner.options.may_lag and self.learner.is_small) or self.new_arms:
+            return Allowance(0, 0, at)
+        evidence = self.learner.evidence
+        decisions, rewards = int(evidence.decisions.sum()), int(evidence.rewarded.sum())
+        return Allowance(
+            decisions=min(max(decisions // 50, min(decisions // 10, LAG_DECISIONS)), MAX_ROUND),
+            rewards=max(rewards // 50, min(rewards // 10, LAG_REWARDS)),
+            until=min(at + LAG_S, evidence.forgetting.next_step_after(at)),
+        )
+
     def add_decisions(self, at: float, decisions: Decisions) -> None:
         """Add a batch of decisions, which opens a new time cohort."""
-        self.open_cohort(at)
-        self.join_cohort(decisions)
-        if self.new_arms:
-            self._promote_new_arms(at)
-
-    def open_cohort(self, at: float) -> None:
-        """Start the cohort that the next decisions join."""
         self.started = True
         self.history.open_cohort(at, self.definition.version, self._plan)
         self.learner.advance(at)
         self.learner.open_cohort(at)
+        self._count_decisions(decisions)
+        if self.new_arms:
+            self._promote_new_arms(at)
 
-    def room_in_cohort(self) -> tuple[int, float]:
-        """Return how many more decisions may join the newest cohort, and until when, if the model `allows_bulk`."""
-        if self.history.newest_version != self.definition.version:
-            return 0, 0.0
-        opened, size = self.history.newest_cohort()
-        room = bulk_size(int(self.tally.decisions.sum()) - size) - size
-        return room, min(opened + BULK_S, self.learner.evidence.forgetting.next_step_at())
-
-    def join_cohort(self, decisions: Decisions) -> None:
-        """Add decisions to the newest cohort. Without features, it makes no difference how many come at a time."""
-        if not decisions.payloads:  # all are deferred
-            return
-        slots = decisions.slots = self._slots_of(decisions.slots, decisions.payloads)
-        if decisions.returning and self.definition.brings_actions:  # a unit's action has no slot until it is logged
-            decisions.returning.slots = slots[decisions.flags & RETURNING != 0]
-        self.tally.add_decisions(decisions)
-        self.history.add_decisions(decisions)
-        if decisions.made_at is None:
-            self.learner.add_decisions(slots, decisions.payloads, None)
-        elif (current := decisions.made_at >= self.learner.restarted_at[slots]).any():
-            self.learner.add_decisions(slots[current], list(compress(decisions.payloads, current.tolist())), None)
-
-    def add_feedback(self, at: float, rewards: Rewards, updates: TrialUpdates, made_at: Floats) -> None:
+    def add_feedback(self, arrived_at: Floats, rewards: Rewards, updates: TrialUpdates, made_at: Floats) -> None:
         """Add rewards and, where the value is NaN, exposures, for decisions that were made at those times."""
+        at = arrived_at.item(-1)
         rewards.slots = self._slots_of(rewards.slots, rewards.payloads)
         if self.definition.brings_actions:
             updates.trials.slots = rewards.slots
         self.history.update_trials(updates, adds_up=self.learner.evidence.missing_is_zero)
         if not (is_reward := ~np.isnan(rewards.values)).all():
-            rewards, made_at = rewards.where(is_reward), made_at[is_reward]
+            rewards, made_at, arrived_at = rewards.where(is_reward), made_at[is_reward], arrived_at[is_reward]
         if not rewards.payloads:
             return
         self.tally.add_rewards(rewards)
         self.history.add_rewards(at, rewards)
         if not (current := made_at >= self.learner.restarted_at[rewards.slots]).all():
-            rewards = rewards.where(current)
+            rewards, arrived_at = rewards.where(current), arrived_at[current]
         if rewards.payloads:
             self.learner.advance(at)
+            self.learner.evidence.add_delays(rewards, arrived_at)
             self.learner.add_rewards(at, self._capped(rewards), None)
 
     def add_import(self, at: float, results: ImportedResults) -> None:
@@ -171,6 +167,19 @@ class Model(Stored):
         if (many := rewarded & ~single).any():  # a value that recurs is no outlier
             learner.evidence.scale.count(results.values[many], results.counts[many])
             learner.add_rewards(at, results.rewards(at, many), results.counts[many])
+
+    def _count_decisions(self, decisions: Decisions) -> None:
+        if not decisions.payloads:  # all are deferred
+            return
+        slots = decisions.slots = self._slots_of(decisions.slots, decisions.payloads)
+        if decisions.returning and self.definition.brings_actions:  # a unit's action has no slot until it is logged
+            decisions.returning.slots = slots[decisions.flags & RETURNING != 0]
+        self.tally.add_decisions(decisions)
+        self.history.add_decisions(decisions)
+        if decisions.made_at is None:
+            self.learner.add_decisions(slots, decisions.payloads, None)
+        elif (current := decisions.made_at >= self.learner.restarted_at[slots]).any():
+            self.learner.add_decisions(slots[current], list(compress(decisions.payloads, current.tolist())), None)
 
     def _start_learner(self, at: float, definition: Definition) -> None:
         """Replace the plain learner. Decisions so far had no features, so they stay only in the totals and reports."""

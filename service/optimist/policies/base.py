@@ -66,7 +66,7 @@ class LearnerOptions:
 
     caps_outliers: bool = False
     corrects_delay: bool = False  # whether a regression allows for rewards that are pending or will never come
-    allows_bulk: bool = False
+    may_lag: bool = False  # whether it may decide on evidence that is a little behind the log
     has_sparse_model: bool = False  # beside the regression, for the long tail of features
     notices_change: bool = False
     penalty: float | None = 1.0  # the ridge penalty λ, or None to fit it to the data
@@ -75,7 +75,7 @@ class LearnerOptions:
 
 TEXTBOOK = LearnerOptions()
 CALIBRATED = LearnerOptions(
-    caps_outliers=True, corrects_delay=True, allows_bulk=True, has_sparse_model=True, notices_change=True, penalty=None
+    caps_outliers=True, corrects_delay=True, may_lag=True, has_sparse_model=True, notices_change=True, penalty=None
 )
 
 

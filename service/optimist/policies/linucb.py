@@ -45,6 +45,7 @@ class LinUCB(ContextualPolicy):
         return LearnerOptions(
             caps_outliers=calibrates,
             corrects_delay=calibrates,
+            may_lag=calibrates,
             has_sparse_model=calibrates,
             notices_change=calibrates,
             penalty=self.lambda_ or (None if calibrates else 1.0),

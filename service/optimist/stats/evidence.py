@@ -166,8 +166,13 @@ class Evidence(Stored):
         """Add decisions to the newest cohort. `imported` gives the counts of imported rows."""
         self.decisions += self.timeline.add_decisions(slots, imported)
 
+    def add_delays(self, rewards: Rewards, arrived_at: Floats) -> None:
+        """Note how long the first rewards of decisions took, before they are added."""
+        weights = self.forgetting.weights(rewards.decided_at) * (rewards.first & (rewards.values != 0))
+        self.delays.add(rewards.slots, arrived_at - rewards.decided_at, weights)
+
     def add_rewards(self, at: float, rewards: Rewards, imported: Floats | None) -> None:
-        """Add rewards. `imported` gives the counts of imported rows, which say nothing about delays."""
+        """Add rewards. `imported` gives the counts of imported rows."""
         weights = self.forgetting.weights(rewards.decided_at)
         if imported is not None:
             weights *= imported
@@ -176,8 +181,6 @@ class Evidence(Stored):
         np.add.at(self.sums, rewards.slots, sums)
         squares = sums * (rewards.values + rewards.previous)
         self.timeline.add_rewards(rewards.decided_at, rewards.slots, rewarded, sums, squares)
-        if imported is None:
-            self.delays.add(rewards.slots, at - rewards.decided_at, rewarded * (sums != 0))
         if self.rewarded.sum() > (REFIT_DRIFTING if self._is_drifting else REFIT) * self._fitted_on:
             self._fit(at)
 

@@ -41,10 +41,10 @@ class Forgetting(Stored):
         previous, self._step = self._step, (before + pace * (at - since)) // 1
         return float(0.5 ** ((self._step - previous) / STEPS_A_HALF_LIFE))
 
-    def next_step_at(self) -> float:
+    def next_step_after(self, at: float) -> float:
         """Return when the evidence is next due to fade."""
         since, before, pace = self._periods[-1] if self._periods else (0, 0, 0)
-        return since + (self._step + 1 - before) / pace if pace else math.inf
+        return since + ((before + pace * (at - since)) // 1 + 1 - before) / pace if pace else math.inf
 
     def weights(self, decided_at: Floats) -> Floats:
         """Return what decisions made at these times weigh now."""

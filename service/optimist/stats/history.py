@@ -154,15 +154,6 @@ class History(Stored):
         """The rewards of comparable trials, by how long they took."""
         return DelayBands(*self._delays)
 
-    @property
-    def newest_version(self) -> int | None:
-        """The version that the newest cohort opened under, if there is a cohort."""
-        return self._versions.item(self.timeline.size - 1) if self.timeline.size else None
-
-    def newest_cohort(self) -> tuple[float, int]:
-        """Return when the newest cohort opened, and how many decisions it has."""
-        return self.timeline.times.item(-1), int(self._shown[self.timeline.size - 1].sum())
-
     def groups(self) -> Cells:
         """Return the trials of each `Group`."""
         return Cells(*(part[:, : len(Group)] for part in self._parts()))

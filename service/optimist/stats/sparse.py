@@ -113,6 +113,11 @@ class SparseModel(Stored):
         """Whether it has yet to see a decision."""
         return not len(self._variances)
 
+    @property
+    def cells(self) -> int:
+        """How many cells it has."""
+        return self._table.size - 1
+
     def scale(self, moments: RewardMoments, outcomes: float, now: float, delay_s: float) -> Scale:
         """Measure the rewards, given the moments of all outcomes. Pending exposure falls with that time constant."""
         pending = self._pending_scale * math.exp(-max(now - self._pending_at, 0) / delay_s)

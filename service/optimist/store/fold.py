@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optimist.arrays import Floats
 from optimist.models.model import Model
 from optimist.stats.events import Rewards, TrialTotals, TrialUpdates
 from optimist.store import frames
@@ -15,7 +16,7 @@ def fold(model: Model, logged_at: int, frame: bytes) -> None:
     """Apply one frame, which was logged at that time, to a model."""
     at = logged_at / MICROSECONDS
     if frames.has_events(frame):
-        _fold_events(model, at, frame)
+        fold_events(model, [(logged_at, frame)])
     elif frame.startswith(frames.DEFINITION):
         model.define(at, frames.definition_in(frame))
     elif frame.startswith(frames.IMPORT):
@@ -24,7 +25,10 @@ def fold(model: Model, logged_at: int, frame: bytes) -> None:
         raise ValueError(f"{frame[:1]!r} is no kind of frame")
 
 
-def _fold_events(model: Model, at: float, frame: bytes) -> None:
+def fold_events(model: Model, logged: list[tuple[int, bytes]]) -> None:
+    """Apply frames of events as one batch. Their decisions make one cohort, and each reward keeps its own delay."""
+    times, each = [at / MICROSECONDS for at, _ in logged], [frame for _, frame in logged]
+    frame = each[0] if len(each) == 1 else frames.joined(each)
     made, feedback = frames.decisions_in(frame), frames.entries_in(frame)
     if frame.startswith(frames.FORMAT_1_EVENTS):
         model.history.has_format_1_data = True
@@ -32,15 +36,15 @@ def _fold_events(model: Model, at: float, frame: bytes) -> None:
         entries, records = feedback
         decisions = made.exposed().followed_by(records.where(counts)).as_decisions()
         made_earlier = entries["decided"][counts] / MICROSECONDS
-        decisions.made_at = np.append(np.full(len(decisions.slots) - len(made_earlier), at), made_earlier)
-        model.add_decisions(at, decisions)
+        decisions.made_at = np.append(np.full(len(decisions.slots) - len(made_earlier), times[0]), made_earlier)
+        model.add_decisions(times[0], decisions)
     elif made.bodies:
-        model.add_decisions(at, made.exposed().as_decisions())
+        model.add_decisions(times[0], made.exposed().as_decisions())
     if feedback:
-        _fold_entries(model, at, *feedback)
+        _fold_entries(model, np.repeat(times, [frames.count_events(frame, 0)[1] for frame in each]), *feedback)
 
 
-def _fold_entries(model: Model, at: float, entries: NDArray[Any], records: Records) -> None:
+def _fold_entries(model: Model, arrived_at: Floats, entries: NDArray[Any], records: Records) -> None:
     made_at, first = entries["decided"] / MICROSECONDS, np.isnan(entries["previous"])
     rewards = Rewards(
         slots=records.heads["slot"].astype(np.intp),
@@ -54,6 +58,6 @@ def _fold_entries(model: Model, at: float, entries: NDArray[Any], records: Recor
         trials=records.trials(made_at, entries["enrols"]),
         before=TrialTotals(entries["sum_before"], entries["rewarded_before"]),
         after=TrialTotals(entries["sum_after"], entries["rewarded_after"]),
-        delays=at - made_at,
+        delays=arrived_at - made_at,
     )
-    model.add_feedback(at, rewards, updates, made_at)
+    model.add_feedback(arrived_at, rewards, updates, made_at)

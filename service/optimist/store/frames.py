@@ -89,9 +89,28 @@ def decisions_in(frame: bytes) -> Records:
     return Records.parse(frame, HEADER.size, HEADER.unpack_from(frame)[1])
 
 
-def only_decisions(frame: bytes) -> bytes | None:
-    """Return the records of a frame in the current format that holds nothing else."""
-    return frame[HEADER.size :] if frame.startswith(EVENTS) and not HEADER.unpack_from(frame)[2] else None
+def count_events(frame: bytes, most: int) -> tuple[int, int]:
+    """Count the decisions of an event frame, up to about that many, and its rewards and exposures."""
+    _, end, entries = HEADER.unpack_from(frame)
+    start, decisions = HEADER.size, 0
+    while start < end and decisions < most:
+        start, decisions = start + (frame[start] | frame[start + 1] << 8), decisions + 1
+    return decisions, entries
+
+
+def joined(frames: list[bytes]) -> bytes:
+    """Return one event frame that holds the events of several, in their order."""
+    decisions, entries, records, count = [], [], [], 0
+    for frame in frames:
+        _, end, own = HEADER.unpack_from(frame)
+        decisions.append(frame[HEADER.size : end])
+        if own:
+            entries.append(frame[end : end + own * _ENTRY.itemsize])
+            records.append(frame[end + own * _ENTRY.itemsize :])
+            count += own
+    return b"".join(
+        [HEADER.pack(EVENTS, HEADER.size + sum(map(len, decisions)), count), *decisions, *entries, *records]
+    )
 
 
 def entries_in(frame: bytes) -> tuple[NDArray[Any], Records] | None:

@@ -30,7 +30,7 @@ _TRIAL_FIELDS = np.dtype(
     [("at", "<u8"), ("offset", "<u4"), ("slot", "<u2"), ("flags", "u1"), ("switches", "?"), ("enrols", "?")]
 )
 TRIAL_SIZE = _TRIAL.size
-_FLAGS_OFFSET, _DEFERRED_FLAGS = 2, bytes(range(DEFERRED, 256))
+_FLAGS_OFFSET = 2
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -76,18 +76,6 @@ def returning(record: bytes, start: TrialStart, *, switches: bool) -> bytes:
     """Return a record as a later decision of a unit's trial. `units.lua` says whether it enrols the unit."""
     size = (len(record) + TRIAL_SIZE).to_bytes(2, "little")
     return size + flagged(record, RETURNING)[2:] + _TRIAL.pack(*start, switches, False)
-
-
-def count_exposed(records: bytes) -> int:
-    """Count the records that are not deferred."""
-    count = start = 0
-    flags = records[_FLAGS_OFFSET :: _HEAD.size]
-    if records[:: _HEAD.size].count(_HEAD.size) == records[1 :: _HEAD.size].count(0) == len(flags):  # bare heads
-        return len(flags.translate(None, _DEFERRED_FLAGS))
-    while start < len(records):
-        count += records[start + _FLAGS_OFFSET] < DEFERRED
-        start += max(records[start] | records[start + 1] << 8, _HEAD.size)
-    return count
 
 
 class Record(NamedTuple):

@@ -137,7 +137,7 @@ class Store:
 
     async def save(self, state: State) -> None:
         """Save a snapshot. It is copied at once and sent in pieces, so that Redis serves decisions in between."""
-        name, position, fields = state.name, state.position, snapshot.pack(state.model, state.revision)
+        name, position, fields = state.name, state.folded, snapshot.pack(state.model, state.revision)
         whole = {"position": position, "fields": len(fields), "bytes": sum(map(len, fields.values()))}
         definition = {"revision": state.revision, "lifetimes": _lifetimes(state.model.definition)}
         author = secrets.token_bytes(8)

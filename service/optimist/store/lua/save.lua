@@ -6,7 +6,11 @@
 local DRAFT, DRAFT_LIFE_MS = KEYS[#KEYS], 60000
 
 local meta = read_meta('head', 'floor', 'revision', 'saved', 'logged_bytes')
-if not meta or args.position <= meta.saved or not continues(meta, args.position) then return 0 end
+if not meta or not continues(meta, args.position) then return 0 end
+if args.position <= meta.saved then
+  if args.position == meta.saved then redis.call('HSET', META, 'lease', 0) end -- its newer frames are still waiting
+  return 0
+end
 
 take_over(meta)
 if args.is_first then
