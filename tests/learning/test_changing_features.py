@@ -246,7 +246,56 @@ def test_the_dot_product_of_two_long_embeddings_ranks_items_that_are_never_seen_
     ]
     player = Player()
     assert player.play(requests, lambda _, arm: arm.endswith("-0"))[-200:].mean() > 0.95
-    assert player.learner.statistics().importance[0].feature == "dot product"
+    assert player.learner.statistics().importance[0].feature == (
+        "embedding · embedding" if is_named else "context · features"
+    )
+
+
+@pytest.mark.parametrize("trouble", ["another vector", "another scale"])
+def test_a_dot_product_is_found_despite(rng, trouble):
+    def request(number):
+        context = {
+            "taste": (rng.normal(size=32) * (1000 if trouble == "another scale" and number < 1200 else 1)).tolist()
+        }
+        names = ["text", "image"] if trouble == "another vector" else ["text"]
+        features = [{name: rng.normal(size=32).tolist() for name in names} for _ in range(3)]
+        return {"context": context, "actions": [{"id": f"{number}-{n}", "features": f} for n, f in enumerate(features)]}
+
+    def is_best(request, arm):
+        return (
+            arm
+            == max(request["actions"], key=lambda a: np.dot(a["features"]["text"], request["context"]["taste"]))["id"]
+        )
+
+    assert Player().play(list(map(request, range(2400))), is_best, batch=100)[-500:].mean() > 0.75
+
+
+def test_an_item_depends_on_a_number_that_varies_little_beside_its_size(rng):
+    requests = [offers("ab", 1, context={"latitude": 52 + rng.random() / 2})[0] for _ in range(2000)]
+    assert Player().play(requests, lambda r, arm: arm == "ab"[r["context"]["latitude"] > 52.3])[-500:].mean() > 0.85
+
+
+def test_a_catalogue_recovers_when_the_winner_of_each_context_changes(rng):
+    player, requests = Player(), [offers("ab", 1, context={"mobile": bool(n % 2)})[0] for n in range(3000)]
+    for winners in ("ab", "ba"):
+        rates = {(winners[n], bool(n)): 0.7 for n in (0, 1)}
+        earned = player.play(
+            requests, lambda r, arm, rates=rates: rng.random() < rates.get((arm, r["context"]["mobile"]), 0.1), 50
+        )
+        assert earned[-1000:].mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    "value_of",
+    [lambda n: 1234567890123456780 + n, lambda n: [7, 100 + n, 3][: 2 + n % 3 // 2], lambda n: "so " * 99 + f"\nw{n}"],
+    ids=["64 bits", "in a list", "late in a text"],
+)
+def test_ids_are_learned_however_they_come(rng, value_of):
+    numbers = rng.integers(6, size=800).tolist()
+    winners = iter(numbers)
+    assert (
+        two_arms().right([{"id": value_of(n)} for n in numbers], lambda _: "ab"[next(winners) % 2])[-300:].mean() > 0.95
+    )
 
 
 def test_an_embedding_of_the_context_chooses_among_bare_ids(rng):

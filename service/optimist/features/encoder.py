@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 import msgpack
@@ -13,15 +13,14 @@ from optimist import limits
 from optimist.arrays import Floats
 from optimist.features.listed import ListEncoder
 from optimist.features.named import NamedEncoder
-from optimist.features.schema import FeatureSchema, Kind
-from optimist.features.vocabulary import SCALAR_COLUMNS
+from optimist.features.schema import MIN_DOT_LENGTH, FeatureSchema, Kind
+from optimist.features.vocabulary import SCALAR_COLUMNS, Column
 from optimist.stored import Stored
 
 SideEncoder = ListEncoder | NamedEncoder
 
 PER_ARM_COLUMNS = 767  # of named features, vectors included
-MIN_DOT_LENGTH = 4  # every product of shorter vectors is soon learned by itself
-DOT = "dot product"
+MAX_DOTS = 9
 
 
 class Dimension(NamedTuple):
@@ -118,18 +117,17 @@ class ProductEncoder(FeatureEncoder):
     A payload is the MessagePack array [action id, packed context, packed action features].
     """
 
-    STORED = {"context": "context", "action": "action", "dot_scale": "_dot_scale", "dot_added_at": "_dot_added_at"}
+    STORED = {"context": "context", "action": "action"}
 
     def __init__(self, schema: FeatureSchema, *, intercept: bool) -> None:
         context = _side(schema.context, schema.context_columns, SCALAR_COLUMNS, "context")
         action = _side(schema.action, schema.action_columns, SCALAR_COLUMNS, "features")
         super().__init__(schema, context, action, intercept=intercept)
-        self._dot_scale = self._dot_added_at = 0.0  # the last dimension is the dot product, once that has a scale
         self._has_sparse_model = False
 
     @property
     def size(self) -> int:
-        return (1 + self.context.size) * (self.intercept + self.action.size) + bool(self._dot_scale)
+        return (1 + self.context.size) * (self.intercept + self.action.size) + len(self._dots())
 
     def with_schema(self, schema: FeatureSchema) -> "ProductEncoder":
         """Return an encoder that takes a first context, and keeps the actions' columns."""
@@ -149,7 +147,8 @@ class ProductEncoder(FeatureEncoder):
             for c in [_INTERCEPT, *_of(self.context)]
             for a in [_INTERCEPT] * self.intercept + _of(self.action)
         ]
-        return products + [Dimension(DOT, DOT, ("", DOT))] * bool(self._dot_scale)
+        names = {(own, theirs): f"{own.feature} · {theirs.feature}" for own, theirs in self._dots()}
+        return products + [Dimension(("dot", pair), name, ("", name)) for pair, name in names.items()]
 
     def of_sets(self, contexts: list[bytes], sets: list[list[bytes]]) -> Floats:
         """Encode action sets, as [requests, actions, d]. Short ones are padded with any action."""
@@ -163,13 +162,12 @@ class ProductEncoder(FeatureEncoder):
         return self._products(contexts, actions, np.arange(len(actions))[:, None], decided_at)[:, 0]
 
     def observe(self, payloads: list[bytes], at: float) -> None:
-        if self.named or (self._has_sparse_model and not self._dot_scale):
+        if self.named:
             _, contexts, actions = split_payloads(payloads)
             if isinstance(self.context, NamedEncoder):
                 self._share_room()
                 self.context.observe(contexts, at)
             self.observe_actions(actions, at)
-            self._add_dot(contexts, actions, at)
 
     def observe_actions(self, actions: list[bytes], at: float) -> None:
         """Let the named features of actions earn columns."""
@@ -180,12 +178,10 @@ class ProductEncoder(FeatureEncoder):
     def refit(self, payloads: list[bytes], arms: list[bytes]) -> None:
         _, contexts, actions = split_payloads(payloads)
         samples = [(self.action, [] if arms else actions, arms), (self.context, contexts, [])]
-        for side, sample, declared in samples + samples[: self.context.has_vectors]:
+        for side, sample, declared in [*samples, samples[0]]:  # each side's columns depend on the other's vectors
             if isinstance(side, NamedEncoder):
                 self._share_room()
                 side.refit(sample, declared)
-        self._dot_scale = 0.0
-        self._add_dot(contexts, actions, 0.0)
 
     def _share_room(self) -> None:
         """Limit each named side, so that the products stay within bounds."""
@@ -195,34 +191,25 @@ class ProductEncoder(FeatureEncoder):
                 beside = 1 + max(other.size, math.isqrt(limits.DIMENSIONS) - 1 if other in self.named else 0)
                 room = max(2, min(SCALAR_COLUMNS, limits.DIMENSIONS // beside - 1))
                 side.vocabulary.max_columns = room - (side is self.action)
-                side.vocabulary.takes_categories = other.has_vectors or not is_catalogue
+                side.vocabulary.takes_categories = bool(other.vector_columns) or not is_catalogue
 
-    def _add_dot(self, contexts: list[bytes], actions: list[bytes], at: float) -> None:
-        if self._has_sparse_model and not self._dot_scale and contexts:
-            norms = [np.linalg.norm(c, axis=1) @ np.linalg.norm(a, axis=1) for c, a in self._pairs(contexts, actions)]
-            if (typical := float(sum(norms)) / len(contexts)) > 1e-12:
-                self._dot_scale, self._dot_added_at = typical / 4, at
-
-    def _pairs(self, contexts: list[bytes], actions: list[bytes]) -> list[tuple[Floats, Floats]]:
-        """Return the vectors of the two sides that have the same length."""
-        if not (self.context.has_vectors and self.action.has_vectors):
+    def _dots(self) -> list[tuple[Column, Column]]:
+        """Return the vectors of the context and of the action whose dot products are the last dimensions."""
+        if not (self.named or self.schema.has_dot_product):
             return []
-        own, theirs = self.context.vectors(contexts), self.action.vectors(actions)
-        return [(own[length], theirs[length]) for length in own if length in theirs and length >= MIN_DOT_LENGTH]
+        pairs = product(self.context.vector_columns, self.action.vector_columns)
+        return [(own, theirs) for own, theirs in pairs if own.length == theirs.length >= MIN_DOT_LENGTH][:MAX_DOTS]
 
     def _products(self, contexts: list[bytes], actions: list[bytes], rows: np.ndarray, as_of: Floats | None) -> Floats:
         """Multiply each context with those of the actions that its row lists."""
         left = _with_constant(self.context.encode(contexts, as_of), True)
         right = _with_constant(self.action.encode(actions, as_of), self.intercept)[rows]
         products: Floats = (left[:, None, :, None] * right[:, :, None, :]).reshape(*rows.shape, -1)
-        if not self._dot_scale:
-            return products
-        dots = np.zeros(rows.shape)
-        for own, theirs in self._pairs(contexts, actions):
-            dots += np.matvec(theirs[rows], own) / self._dot_scale
-        if as_of is not None:
-            dots *= as_of[:, None] >= self._dot_added_at
-        return np.concatenate([products, dots[:, :, None]], axis=2)
+        dots = []
+        for own, theirs in self._dots():
+            dot = np.matvec(self.action.whole(actions, theirs)[rows], self.context.whole(contexts, own))
+            dots.append(dot if as_of is None else dot * (as_of[:, None] >= max(own.added_at, theirs.added_at)))
+        return np.dstack([products, *dots]) if dots else products
 
 
 def encoder_for(schema: FeatureSchema, *, intercept: bool) -> FeatureEncoder:

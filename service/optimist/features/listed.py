@@ -23,7 +23,7 @@ class ListEncoder(Stored):
         self.length, self.size = length, size or length
         self.columns = [Column(field, 0.0, length=length, place=place) for place in range(self.size)]
         self.column_features = [field if size else column.name for column in self.columns]
-        self.has_vectors = bool(length)
+        self.vector_columns = self.columns[:1]
         self._type = "d" if length <= limits.DIMENSIONS else "f"
         self._layout = struct.Struct(f"<{length}{self._type}")
 
@@ -37,13 +37,10 @@ class ListEncoder(Stored):
 
     def encode(self, packed: list[bytes], as_of: Floats | None = None) -> Floats:
         """Return packed lists as the rows of an array."""
-        return projected(self._as_given(packed), self.size)
+        return projected(self.whole(packed), self.size)
 
-    def vectors(self, packed: list[bytes]) -> dict[int, Floats]:
-        """Return the lists at their full length, by that length."""
-        return {self.length: self._as_given(packed)} if self.length else {}
-
-    def _as_given(self, packed: list[bytes]) -> Floats:
+    def whole(self, packed: list[bytes], column: Column | None = None) -> Floats:
+        """Return packed lists at their full length."""
         joined = b"".join(packed)
         if len(joined) < len(packed) * self._layout.size:
             joined = b"".join([each or bytes(self._layout.size) for each in packed])

@@ -65,7 +65,11 @@ class NamedEncoder(Stored):
             features = list(self._numbers)
             uncovered += zip([features[n] for n in is_outside.nonzero()[1]], numbers[is_outside].tolist(), strict=True)
         uses = (vectors[:, len(self._first_columns) :] != 0).sum(axis=0)
-        if self.vocabulary.observe(len(packed), uses, uncovered, at):
+        has_changed = self.vocabulary.observe(len(packed), uses, uncovered, at)
+        for key, places in self._vectors.items():
+            if len(norms := np.trim_zeros(np.sort(np.linalg.norm(vectors[:, places], axis=1)))):
+                has_changed |= self.vocabulary.check_scale(*key, norms)
+        if has_changed:
             self._compile()
 
     def encode(self, packed: list[bytes], as_of: Floats | None = None) -> Floats:
@@ -80,13 +84,9 @@ class NamedEncoder(Stored):
             vectors[:, 0] = [not learnable.isdisjoint(features) for features in unknown]
         return vectors
 
-    def vectors(self, packed: list[bytes]) -> dict[int, Floats]:
-        """Return the vectors among the features at their full length, by that length. Those of one length add up."""
-        found = {length: np.zeros((len(packed), length)) for _, length in self._vectors}
-        for place, row in enumerate(self._encoded(packed)[0] if found else ()):
-            for (_, length), vector in row.vectors.items():
-                found[length][place] += vector
-        return found
+    def whole(self, packed: list[bytes], column: Column) -> Floats:
+        """Return the vector that a column is part of, at its full length."""
+        return _whole(self._encoded(packed)[0], column)
 
     def uncovered(self, packed: list[bytes]) -> list[list[Item]]:
         """Return what the columns do not tell of each row: items that have none, and integers, which may be ids."""
@@ -116,7 +116,7 @@ class NamedEncoder(Stored):
                 self._vectors.setdefault((column.feature, column.length), []).append(place)
             else:
                 numeric[place] = column
-        self.has_vectors = bool(self._vectors)
+        self.vector_columns = [self.columns[places[0]] for places in self._vectors.values()]  # the first of each
         self._compile_numbers(numeric)
 
     def _compile_numbers(self, numeric: dict[int, Column]) -> None:
@@ -141,10 +141,8 @@ class NamedEncoder(Stored):
             vectors[:, self._places] = np.where(np.isnan(values), self._if_missing, ramps)
             if self._categories:
                 vectors.reshape(-1)[[n * size + column for n, row in enumerate(rows) for column in row.categories]] = 1
-            for key, places in self._vectors.items():
-                absent = np.zeros(key[1])
-                given = np.array([row.vectors.get(key, absent) for row in rows]).reshape(len(rows), key[1])
-                vectors[:, places] = projected(given, len(places)) / self.columns[places[0]].width
+            for column, places in zip(self.vector_columns, self._vectors.values(), strict=True):
+                vectors[:, places] = projected(_whole(rows, column), len(places))
             self._last = packed, rows, numbers, vectors
         return self._last[1:]
 
@@ -166,3 +164,8 @@ class NamedEncoder(Stored):
                 continue
             uncovered.append(item)
         return _Sorted(numbers, categories, vectors, uncovered)
+
+
+def _whole(rows: list[_Sorted], column: Column) -> Floats:
+    key, absent = (column.feature, column.length), np.zeros(column.length)
+    return np.array([row.vectors.get(key, absent) for row in rows]).reshape(len(rows), column.length) / column.width

@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 ID = ""  # an action's id is one more feature, under a name that no caller can use
 EXACT_BYTES = 2_048  # in a larger row, vectors are kept as 32-bit floats
-TEXT_WORDS = 64
+LISTED_IDS = 64  # a list of this many integers at most may be ids, as well as a vector
 ARM_BYTES = limits.NAMED_BYTES - 5 * limits.TEXT_LENGTH  # leaves room for any id
 
 _pack = msgpack.Packer().pack
@@ -58,9 +58,9 @@ def unpack_row(packed: bytes) -> Row | None:
 def items_of(packed: bytes) -> list[Item]:
     """Flatten a row. A nested feature is named `outer.inner`, and a text also gives each of its words."""
     row: Row = msgpack.unpackb(packed) if packed else {}
-    for feature, value in row.items():
+    for value in row.values():
         kind = type(value)
-        if kind is not float and kind is not bool and (kind is not str or (" " in value and feature)):
+        if kind is not float and kind is not bool and (kind is not str or " " in value or not value.isprintable()):
             return list(_flattened(row, ""))
     return list(row.items())
 
@@ -74,12 +74,14 @@ def _flattened(row: Row, prefix: str) -> Iterator[Item]:
             yield feature, np.frombuffer(value, "<f4").astype(float)
         elif _is_vector(value):
             yield feature, np.array(value)
+            if len(value) <= LISTED_IDS and all(number % 1 == 0 for number in value):
+                yield from ((feature, f"{number:.0f}") for number in dict.fromkeys(value))
         elif kind is list:
             yield from ((feature, each) for each in dict.fromkeys(value))
         elif value is not None:
-            yield feature, value
-            if kind is str and " " in value and feature:
-                yield from ((feature, word) for word in dict.fromkeys(_find_words(value.lower())[:TEXT_WORDS]))
+            yield feature, str(value) if kind is int else value  # an id that is too long for a float
+            if kind is str and feature and len(value.split(maxsplit=1)) > 1:
+                yield from ((feature, word) for word in dict.fromkeys(_find_words(value.lower())))
 
 
 def _is_vector(value: Any) -> bool:

@@ -12,6 +12,7 @@ Kind = int | Literal["named"] | None  # a list of that length, an object, or no 
 
 # A longer list is projected to fewer columns: where it stands alone, beside named features, or beside another list.
 ALONE, BESIDE_NAMED, BESIDE_LIST = 256, 63, 15
+MIN_DOT_LENGTH = 4  # every product of shorter vectors is soon learned by itself
 
 
 class FeatureSchema(Strict):
@@ -25,6 +26,7 @@ class FeatureSchema(Strict):
     per_arm: bool = Field(
         default=False, exclude_if=not_, description="Each arm has a regression, despite its features."
     )
+    has_dot_product: bool = Field(default=False, exclude_if=not_, description="Of two lists, beside their products.")
     context_came_late: bool = Field(default=False, exclude_if=not_)
 
     @property
@@ -44,14 +46,16 @@ class FeatureSchema(Strict):
             is_too_long, size = context + action > 2 * BESIDE_NAMED + 1, BESIDE_NAMED
         else:
             is_too_long, size = context + action > limits.DIMENSIONS, ALONE
-        sizes = {"context_columns": context, "action_columns": action}
-        return self.model_copy(update={name: size for name, length in sizes.items() if is_too_long and length > size})
+        lengths = {"context_columns": context, "action_columns": action}
+        sizes = {name: size for name, length in lengths.items() if is_too_long and length > size}
+        return self.model_copy(update={**sizes, "has_dot_product": context == action >= MIN_DOT_LENGTH})
 
     def with_context(self, context: Kind, action_columns: int) -> Self:
         """Return it with a first context, beside that many columns which the actions have by now."""
         room = max(limits.DIMENSIONS // max(action_columns, 32 * (self.action == "named"), 1) - 1, 1)
         columns = room if isinstance(context, int) and context > room else None
-        return self.model_copy(update={"context": context, "context_columns": columns, "context_came_late": True})
+        changes = {"context": context, "context_columns": columns, "context_came_late": True}
+        return self.model_copy(update={**changes, "has_dot_product": bool(columns) and context == self.action})
 
 
 def kind_of(features: Features | None) -> Kind:

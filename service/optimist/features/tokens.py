@@ -36,7 +36,15 @@ class Tokenizer(Stored):
         self.left_out: dict[str, float] = {}  # when each feature last had tokens beyond that many
         self._categories: dict[tuple[str, str], int] = {}
         self._numbers: dict[tuple[str, str], int] = {}
-        self._of_item = lru_cache(CACHED_ITEMS, typed=True)(lambda *item: self._packed(list(_tokens(*item))))
+        self._steps: dict[str, float] = {}
+        self._of_item = lru_cache(CACHED_ITEMS, typed=True)(lambda *item: self._packed(list(self._tokens(*item))))
+
+    def follow(self, steps: dict[str, float]) -> bool:
+        """Take a step for each number that varies too little for its size. Returns whether any has changed."""
+        has_changed, self._steps = steps != self._steps, steps
+        if has_changed:
+            self._of_item.cache_clear()
+        return has_changed
 
     def names(self) -> list[str]:
         """Return the name of the feature at each index. Those of the constant and of ids are empty."""
@@ -77,7 +85,7 @@ class Tokenizer(Stored):
 
     def _within_limit(self, items: list[Item]) -> tuple[list[_Token], list[_Token]]:
         """Return the tokens that fit, and the rest. The features take turns, so a long text crowds out no other."""
-        tokens = [token for feature, value in items for token in _tokens(feature, value)]
+        tokens = [token for feature, value in items for token in self._tokens(feature, value)]
         if len(tokens) > self.max_tokens:
             turns: dict[str, int] = {ID: -2}
 
@@ -98,21 +106,21 @@ class Tokenizer(Stored):
             parts += _key(self._side, token), known.get(token[:2], first).to_bytes(8, "little")
         return b"".join(parts)
 
-
-def _tokens(feature: str, value: Any) -> Iterator[_Token]:
-    """Yield an item's tokens. A number lies in ranges of three widths, of which an integer is itself the finest."""
-    if type(value) is float:
-        octaves = math.log2(abs(value)) if value else -2000
-        yield feature, "coarse", (value < 0, math.floor(2 * octaves))
-        yield feature, "medium", (value < 0, math.floor(8 * octaves))
-        if value.is_integer():
-            yield feature, "integer", value + 0.0  # −0.0 is 0
-        else:
-            yield feature, "fine", (value < 0, math.floor(32 * octaves))
-    elif type(value) is int:
-        yield feature, "integer", float(value)
-    elif type(value) is not np.ndarray:  # vectors are left to the regression
-        yield feature, "", value
+    def _tokens(self, feature: str, value: Any) -> Iterator[_Token]:
+        """Yield an item's tokens. A number lies in ranges of three widths, of which an integer is itself the finest."""
+        if type(value) is float:
+            octaves = math.log2(abs(value)) if value else -2000
+            yield feature, "coarse", (value < 0, math.floor(2 * octaves))
+            step = self._steps.get(feature)
+            yield feature, "medium", (step, value // step) if step else (value < 0, math.floor(8 * octaves))
+            if value.is_integer():
+                yield feature, "integer", value + 0.0  # −0.0 is 0
+            else:
+                yield feature, "fine", (value < 0, math.floor(32 * octaves))
+        elif type(value) is int:
+            yield feature, "integer", float(value)
+        elif type(value) is not np.ndarray:  # vectors are left to the regression
+            yield feature, "", value
 
 
 def _key(side: str, content: object) -> bytes:

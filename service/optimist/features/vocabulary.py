@@ -58,6 +58,7 @@ class Vocabulary(Stored):
         "uses": "_uses",
         "candidates": "_candidates",
         "numbers": "_numbers",
+        "off_scale": "_off_scale",
         "rows": "_rows",
         "left_out": "left_out",
     }
@@ -71,6 +72,7 @@ class Vocabulary(Stored):
         self._uses: Floats = np.zeros(0)  # how many rows lately had each column
         self._candidates: dict[Category, float] = {}  # the same, for categories that have none
         self._numbers: dict[str, tuple[float, ...]] = {}  # the latest values that no ramp covers
+        self._off_scale: dict[tuple[str, int], int] = {}  # the latest rows in a run, for each vector
         self._rows = 0
 
     @property
@@ -116,6 +118,17 @@ class Vocabulary(Stored):
             self._numbers = {name: values[len(values) // 2 + 1 :] for name, values in self._numbers.items() if values}
             self.left_out = {feature: count / 2 for feature, count in self.left_out.items() if count > 1}
         return self._columns != before
+
+    def check_scale(self, feature: str, length: int, norms: Floats) -> bool:
+        """Drop a vector's columns once its norms are far from 2, so that it gets new ones. Returns whether it did."""
+        run = self._off_scale.pop((feature, length), 0) + len(norms)
+        if 0.4 < np.median(norms) < 10:
+            return False
+        if run < NUMBERS_TO_FIT:
+            self._off_scale[feature, length] = run
+            return False
+        self._drop([place for place, c in enumerate(self.columns) if (c.feature, c.length) == (feature, length)])
+        return True
 
     def _count_categories(self, counts: Counter[Category], at: float) -> None:
         if not self.takes_categories:
@@ -204,6 +217,19 @@ class Vocabulary(Stored):
     def _leave_out(self, feature: tuple[str, bool], rows: float) -> None:
         if feature in self.left_out or len(self.left_out) < SCALAR_COLUMNS:
             self.left_out[feature] = self.left_out.get(feature, 0) + rows
+
+
+def steps_of(columns: list[Column]) -> dict[str, float]:
+    """Return a step for each number that varies little beside its size, such as a latitude: about a third of a ramp.
+
+    It is a power of two, so that it seldom changes when the ramps are fitted again.
+    """
+    ramps = defaultdict(list)
+    for column in columns:
+        if column.width and not column.length:
+            ramps[column.feature].append((column.width, abs(column.low)))
+    typical = {feature: np.median(own, axis=0).tolist() for feature, own in ramps.items()}
+    return {name: 2.0 ** (math.frexp(width)[1] - 2) for name, (width, size) in typical.items() if width < size / 8}
 
 
 def _by_kind(

@@ -14,6 +14,7 @@ from optimist.experiments.definition import Definition
 from optimist.features.encoder import FeatureEncoder
 from optimist.features.rows import Item
 from optimist.features.schema import describe, kind_of
+from optimist.features.vocabulary import steps_of
 from optimist.models import importance
 from optimist.models.actions import ActionSet, DecisionRequest
 from optimist.models.learner import Learner
@@ -67,7 +68,7 @@ class LinearLearner(Learner):
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
         super().restore(arrays, prefix)
-        self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
+        self._read_layout()
 
     # Learning from the log
 
@@ -327,7 +328,7 @@ class LinearLearner(Learner):
     # Fitting
 
     def _start_regression(self) -> None:
-        self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
+        self._read_layout()
         self.regression = Regression(
             shared=self.shares_regression,
             dimensions=self.dimensions,
@@ -369,11 +370,15 @@ class LinearLearner(Learner):
         for _ in range(3):
             self._calibrate(at)
 
+    def _read_layout(self) -> None:
+        self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
+        self._long_tail.follow(*(steps_of(side.columns) for side in (self.encoder.context, self.encoder.action)))
+
     def _follow_encoder(self) -> None:
         """Add and drop dimensions, as the encoder has."""
         if self.encoder.layout != self._layout:
             places = {each.key: place for place, each in enumerate(self._dimensions)}
-            self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
+            self._read_layout()
             sources = np.array([places.get(each.key, -1) for each in self._dimensions])
             self.regression.rearrange(sources)
             self._calibration.rearrange(sources)

@@ -61,6 +61,12 @@ class LongTail(Stored):
         """Scale down the evidence."""
         self._model.fade(factor)
 
+    def follow(self, context_steps: dict[str, float], action_steps: dict[str, float]) -> None:
+        """Take what the regression's columns show of the numbers' spreads. See `Tokenizer.follow`."""
+        self._contexts.follow(context_steps)
+        if self._actions.follow(action_steps):
+            self._action_tokens.clear()
+
     def add_decisions(self, at: float, rows: Rows, *, are_imported: bool) -> None:
         """Add decisions, before the evidence has them. Their rewards count as 0 from when they should have come."""
         evidence, self._since = self._evidence, min(self._since, at)

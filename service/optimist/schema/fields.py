@@ -41,8 +41,9 @@ _Listed = Annotated[
 ]
 _Category = Annotated[str, Field(max_length=limits.CATEGORY_LENGTH)]
 _Plain = (
-    Annotated[float, _within(limits.NAMED_MAGNITUDE), MEMBER]
-    | Annotated[_Category, MEMBER]
+    Annotated[_Category, MEMBER]
+    | Annotated[int, Field(gt=2**53, lt=2**64), MEMBER]  # an id that a float would round
+    | Annotated[float, _within(limits.NAMED_MAGNITUDE), MEMBER]
     | Annotated[bool, MEMBER]
     | Annotated[list[_Category], Field(max_length=limits.NAMED_FEATURES, fail_fast=True), MEMBER]
     | Annotated[_Listed, MEMBER]

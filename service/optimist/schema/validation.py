@@ -78,15 +78,15 @@ def _advice_on_number(fault: Fault) -> str | None:
     if magnitude == limits.FEATURE_MAGNITUDE:
         return (
             f"numbers in a list must lie within ±{magnitude:,.0f}. "
-            "Scale them, or send named features, which take any scale."
+            "Scale them, or send each under a name of its own: named features take any scale."
         )
     if context.get("le") == 1 or path == ["holdout"]:
         return "give a share from 0 to 1, such as 0.1 for 10%."
+    if {"context", "features"} & {*path}:
+        is_too_deep = len(path) > limits.NAMED_DEPTH and isinstance(path[-1], str) and fault["type"] == "string_type"
+        return f"named features may nest {limits.NAMED_DEPTH} deep." if is_too_deep else None
     if fault["type"] != "float_type":
         return None
-    if {"context", "features"} & {*path}:
-        is_named = isinstance(path[-1], str)
-        return f"named features may nest {limits.NAMED_DEPTH} deep." if is_named else None
     if "range" in path:
         return "give a number, or null for an open end."
     return "give a number of seconds, such as 604800 for 7 days." if str(path[-1]).endswith("_s") else None

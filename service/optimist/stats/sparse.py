@@ -31,8 +31,9 @@ CAUTIOUS_DECISIONS = 300
 # for each of its like, measured against those that bring this many rewards.
 NOVELTY_REWARDS = 50.0
 
-# An item's older evidence is dropped once a halving or a doubling since is this much more likely, as a logarithm.
-CHANGE_THRESHOLD, CHANGE_MIN_REWARDS = 6.0, 10.0
+# A cell's older evidence is dropped once a halving or a doubling since is this much more likely, as a logarithm.
+# Items are tested, and the cells of fields with that much variance.
+CHANGE_THRESHOLD, CHANGE_MIN_REWARDS, CHANGE_MIN_VARIANCE = 6.0, 10.0, 0.02
 
 # The columns of a cell. Their order is part of the stored format.
 _SUM, _EXPOSURE, _COUNT, _PENDING, _PENDING_COUNT, _LEVEL, _FIELD, _USED_AT, _MARK, _COLUMNS = *range(9), 11
@@ -180,7 +181,8 @@ class SparseModel(Stored):
             self.fit(scale)
         cells = self._cells(pairs, scale, 0.0, only_fitted=False)
         if self._scores_items:
-            self._notice_changes(np.unique(cells.rows[cells.fields == fields.ITEM_FIELD]), scale)
+            matters = (cells.fields == fields.ITEM_FIELD) | (self._variances.take(cells.fields) >= CHANGE_MIN_VARIANCE)
+            self._notice_changes(np.unique(cells.rows[matters]), scale)
         if self._table.size + len(cells.keys) > MAX_CELLS:
             self._make_room()
             cells = cells._replace(rows=self._table.find(cells.keys))
@@ -278,7 +280,7 @@ class SparseModel(Stored):
             self._pending_scale = 1.0
 
     def _notice_changes(self, rows: Ints, scale: Scale) -> None:
-        """Run Page's sequential test on items. A mark holds each one's totals from when it last looked unchanged."""
+        """Run Page's sequential test on cells. A mark holds each one's totals from when it last looked unchanged."""
         cells = self._table.values[rows]
         totals, marks = cells[:, _TOTALS].copy(), cells[:, _MARKED]
         totals[:, 1:] -= self._pending_scale * cells[:, _WAITING]
