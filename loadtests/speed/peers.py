@@ -21,9 +21,10 @@ class Workload:
     title: str
     policy: str
     features: int | str
-    rewarded: bool
+    rewarded: float  # the share of decisions
     peers: tuple[str, ...]
     connections: int = 64
+    fleet: int = 0  # this many experiments, half of them `linucb`, in place of one
 
 
 WORKLOADS = [
@@ -32,6 +33,9 @@ WORKLOADS = [
     Workload("ucb, choose and reward", "ucb", 0, True, ("textbook",)),
     Workload("linucb, ten named features", "linucb", "named", False, ("vowpal",)),
     Workload("linucb, a catalogue, choose and reward", "linucb", "catalogue", True, ("vowpal_catalogue",)),
+    Workload("fleet of 100, a tenth rewarded", "", 0, 0.1, ("textbook",), fleet=100),
+    Workload("fleet of 100, all rewarded", "", 0, True, ("textbook",), fleet=100),
+    Workload("fleet of 1,000, a tenth rewarded", "", 0, 0.1, ("textbook",), fleet=1000),
     Workload("linucb, one connection", "linucb", 32, True, ("textbook",), connections=1),
     Workload("ucb, one connection", "ucb", 0, True, ("textbook",), connections=1),
 ]
@@ -53,10 +57,11 @@ def measure(workload: Workload, seconds: int, repeats: int) -> dict[str, list[wr
     with ExitStack() as stack:
         redis, theirs = stack.enter_context(fresh_redis()), stack.enter_context(fresh_redis())
         service = stack.enter_context(Service(redis_url=redis.url, admin_key=wrk.KEY))
-        config = {"arms": [f"a{arm}" for arm in range(ARMS)], "policy": workload.policy}
-        service.http.put("/experiments/bench", json=config).raise_for_status()
+        for name, policy in (wrk.fleet_policies(workload.fleet) or {"bench": workload.policy}).items():
+            config = {"arms": [f"a{arm}" for arm in range(ARMS)], "policy": policy}
+            service.http.put(f"/experiments/{name}", json=config).raise_for_status()
         servers = {"optimist": service} | {n: stack.enter_context(baseline(n, theirs.url)) for n in workload.peers}
-        bodies = wrk.choose_bodies("bench", workload.features)
+        bodies = wrk.fleet_bodies(workload.fleet) if workload.fleet else wrk.choose_bodies("bench", workload.features)
         runs = defaultdict(list)
         for duration in [1] + [seconds] * repeats:
             for name, server in servers.items():

@@ -1,17 +1,17 @@
--- For wrk. Arguments: a path, a file with one request body a line, whether to reward every decision, and a key.
--- "@@" in a body becomes a number that no other request has.
+-- For wrk. Arguments: a path, a file with one request body a line, the share of decisions to reward, and a key.
+-- "@@" in a body becomes a number that no other request has, and such a request gets its own trace header.
 local path, rewarded, head, experiment
 local bodies, ready, unrewarded, sent = {}, {}, {}, 0
 
 function init(args)
-  path, rewarded = args[1], args[3] == 'true'
+  path, rewarded = args[1], tonumber(args[3])
   head = { ['Content-Type'] = 'application/json', ['X-API-Key'] = args[4] }
   for body in io.lines(args[2]) do
     bodies[#bodies + 1] = body
     ready[#bodies] = not body:find('@@') and wrk.format('POST', path, head, body)
   end
   experiment = bodies[1]:match('"experiment":"([^"]+)"')
-  if not rewarded then response = nil end
+  if rewarded == 0 then response = nil end
 end
 
 function request()
@@ -23,11 +23,13 @@ function request()
   end
   sent = sent + 1
   local line = math.random(#bodies)
-  return ready[line] or wrk.format('POST', path, head, (bodies[line]:gsub('@@', os.time() .. sent)))
+  if ready[line] then return ready[line] end
+  head.traceparent = ('00-%032x-%016x-01'):format(math.random(2 ^ 31), sent)
+  return wrk.format('POST', path, head, (bodies[line]:gsub('@@', os.time() .. sent)))
 end
 
 function response(_, _, body)
-  unrewarded[#unrewarded + 1] = body:match('"decision_id":"([^"]+)"')
+  if math.random() < rewarded then unrewarded[#unrewarded + 1] = body:match('"decision_id":"([^"]+)"') end
 end
 
 function done(summary, latency)

@@ -44,8 +44,21 @@ def choose_bodies(experiment: str, features: int | str = 0, **fields: object) ->
     return [{"experiment": experiment, **context(), **fields} for _ in range(1000)]
 
 
+def fleet_policies(experiments: int) -> dict[str, str]:
+    return {f"fleet-{rank}": "ucb" if rank % 2 else "linucb" for rank in range(1, experiments + 1)}
+
+
+def fleet_bodies(experiments: int) -> list[dict]:
+    """Traffic in proportion to 1, 1/2, 1/3 and so on, each time with a new unit. `linucb` gets 32 features."""
+    policies, contexts = fleet_policies(experiments), choose_bodies("", 32)
+    names = random.choices(list(policies), [1 / rank for rank in range(1, experiments + 1)], k=20_000)
+    return [
+        (random.choice(contexts) if policies[n] == "linucb" else {}) | {"experiment": n, "unit": "@@"} for n in names
+    ]
+
+
 def drive(
-    port: int, bodies: list[dict], seconds: int, *, path: str = "/choose", rewarded: bool = False, connections: int = 64
+    port: int, bodies: list[dict], seconds: int, *, path: str = "/choose", rewarded: float = 0, connections: int = 64
 ) -> Run:
     """Send the bodies in random order, as fast as they are answered. Any failed request is an error."""
     with tempfile.NamedTemporaryFile("w") as file:
@@ -53,7 +66,7 @@ def drive(
         file.flush()
         script = Path(__file__).with_name("traffic.lua")
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", str(script)]
-        arguments = [path, file.name, str(rewarded).lower(), KEY]
+        arguments = [path, file.name, str(float(rewarded)), KEY]
         command = ["wrk", *options, f"http://127.0.0.1:{port}", "--", *arguments]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     result = json.loads(output.splitlines()[-1])

@@ -98,7 +98,7 @@ def test_the_demo_moves_traffic_to_the_best_headline():
 
 def test_locust_needs_only_a_host(own_redis):
     with Service(redis_url=own_redis.url) as service:
-        options = ["--headless", "--host", service.url, "--run-time", "2s", "--only-summary"]
+        options = ["--headless", "--host", service.url, "--run-time", "2s", "--only-summary", "--experiments", "2"]
         locust = [sys.executable, "-m", "locust", "-f", str(ROOT / "loadtests/locustfile.py"), *options]
         run = subprocess.run(locust, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr

@@ -372,6 +372,8 @@ class LinearLearner(Learner):
 
     def _read_layout(self) -> None:
         self._layout, self._dimensions = self.encoder.layout, self.encoder.dimensions()
+        numbers: dict[tuple[str, str], int] = {}
+        self._feature_numbers = np.array([numbers.setdefault(each.features, len(numbers)) for each in self._dimensions])
         self._long_tail.follow(*(steps_of(side.columns) for side in (self.encoder.context, self.encoder.action)))
 
     def _follow_encoder(self) -> None:
@@ -397,8 +399,9 @@ class LinearLearner(Learner):
             response_rate=evidence.response_rate,
         )
         if self.options.penalty is None:
-            features = np.unique([repr(each.features) for each in self._dimensions], return_inverse=True)[1]
-            self._calibration.fit(self.regression, Columns(features, encoder.has_lists, encoder.intercept), inputs)
+            self._calibration.fit(
+                self.regression, Columns(self._feature_numbers, encoder.has_lists, encoder.intercept), inputs
+            )
         else:
             self._calibration.fit_noise(self.regression, inputs)
             if self.options.corrects_delay:
