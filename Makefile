@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
 
-.PHONY: run demo test lint check-install check-deploy check-servers check-topologies chaos bench up lock redis
+.PHONY: run demo test test-long lint check-install check-deploy check-servers check-topologies chaos bench up lock redis
 
 run: .venv/service redis
 	$(BIN)/optimist serve $(ARGS)
@@ -12,7 +12,10 @@ demo: .venv/service redis
 	$(BIN)/optimist demo $(ARGS)
 
 test: .venv/dev redis
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not long" $(ARGS)
+
+test-long: .venv/dev redis
+	$(BIN)/pytest -n 3 --dist worksteal -m long $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.harness.caller import Caller
 from tests.harness.servers import Service
 
@@ -11,6 +13,7 @@ expected-statuses = ["2xx", 400, 404, 409, 410, 412, 422]
 """
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_crash_or_breach(own_redis, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(SETTINGS)
     with Service(redis_url=own_redis.url, admin_key="key") as service:

@@ -12,6 +12,7 @@ from tests.harness.servers import wait_for
 
 
 @pytest.mark.parametrize(("holdout", "delay"), [(0, 0), (0.3, 0), (0, 1600)])
+@pytest.mark.long
 def test_shifting_traffic_and_rising_rates_invent_no_winner(holdout, delay):
     problem = validity.BASELINES["rising"]
     named = [validity.ever_named(problem, 16_000, seed, holdout=holdout, delay=delay) for seed in range(20)]

@@ -213,6 +213,7 @@ def test_a_paused_winner_is_not_said_to_be_served(clocked, rng):
 
 
 @pytest.mark.parametrize("has_better_arm", [False, True])
+@pytest.mark.long
 def test_simulated_users_mislead_the_report_seldom(redis, has_better_arm):
     runs = [users.play(redis.url, seed, has_better_arm=has_better_arm) for seed in range(6)]
     assert sum(bool(run.winners - {run.best * has_better_arm}) for run in runs) <= 1

@@ -234,6 +234,7 @@ def test_features_of_arms_do_no_harm_beside_a_long_context(rng, features):
 
 
 @pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.long
 def test_the_dot_product_of_two_long_embeddings_ranks_items_that_are_never_seen_twice(rng, is_named):
     near, kinds = topics(rng, 1536, 40), rng.integers(40, size=400).tolist()
 
@@ -252,6 +253,7 @@ def test_the_dot_product_of_two_long_embeddings_ranks_items_that_are_never_seen_
 
 
 @pytest.mark.parametrize("trouble", ["another vector", "another scale"])
+@pytest.mark.long
 def test_a_dot_product_is_found_despite(rng, trouble):
     def request(number):
         context = {
@@ -320,6 +322,7 @@ def test_a_context_may_first_come_after_requests_without_one(experiment, replica
 
 
 @pytest.mark.parametrize("as_actions", [False, True])
+@pytest.mark.long
 def test_after_a_swap_old_evidence_gives_way_without_a_half_life(rng, as_actions):
     def earned_after_swap():
         player, request = Player() if as_actions else two_arms(), offers("ab", 1)[0] if as_actions else {}

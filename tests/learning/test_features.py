@@ -166,6 +166,7 @@ def test_a_response_that_is_not_monotonic_is_learned_at_any_scale(rng):
     assert max(each[-500:].mean() for each in mistakes) < 0.2
 
 
+@pytest.mark.long
 def test_on_a_shop_it_beats_linucb_scaled_by_hand():
     def regret(shop, policy):
         return sum(

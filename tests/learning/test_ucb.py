@@ -64,6 +64,7 @@ def test_large_orders_that_are_real_win():
 # Without the drift correction the best arm's shares are 0.72, 0.80 and 0.85, and up to a quarter of the runs lock in.
 # With it, under 1% do.
 @pytest.mark.parametrize(("factor", "least_share"), [(swing_down_first, 0.8), (rise, 0.8), (fall, 0.9)])
+@pytest.mark.long
 def test_drift_that_all_arms_share_seldom_locks_in_a_worse_one(factor, least_share):
     found = runs(Drifting([0.04, 0.04, 0.06], factor=factor), 20_000, 80, batch=100)
     assert np.mean([share(run, 2) for run in found]) > least_share
@@ -88,6 +89,7 @@ def test_delay_is_learned_and_taken_out_of_the_means():
     assert evidence.estimates(6000).mean == pytest.approx([0.2, 0.2], abs=0.025)
 
 
+@pytest.mark.long
 def test_under_delay_it_loses_half_of_what_waiting_for_the_window_does():
     rates = [0.01, 0.012, 0.015, 0.025]
     regret = np.mean([run.regret.sum() for run in runs(Rates(rates), 20_000, 40, delay=2000)])

@@ -131,6 +131,7 @@ def world(own_redis):
         )
 
 
+@pytest.mark.long
 def test_the_totals_always_equal_the_reference_models(world):
     limits = settings(max_examples=20, stateful_step_count=40, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(lambda: Machine(world), settings=limits)

@@ -82,6 +82,7 @@ def test_four_workers_share_exact_totals_and_one_model(own_redis):
             assert_arms_fit(model, decisions, contexts, rewards)
 
 
+@pytest.mark.long
 def test_a_million_nearly_collinear_contexts_leave_the_fit_exact_and_memory_flat(own_redis):
     rng = np.random.default_rng(2)
     contexts = rng.normal(size=(1_000_000, 1)) * [1, 1, 2] + 1e-4 * rng.normal(size=(1_000_000, 3))

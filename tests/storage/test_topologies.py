@@ -13,6 +13,7 @@ from tests.harness.ledger import Ledger
 from tests.harness.servers import RedisServer, Service, free_port
 
 
+@pytest.mark.long
 def test_a_short_chaos_run_loses_nothing_and_counts_nothing_twice(capsys):
     chaos.main(operations=30_000, faults=8)
     assert "Nothing was lost" in capsys.readouterr().out

@@ -17,6 +17,8 @@ from tests.harness.helpers import TEXTBOOK_LINUCB, command, refusal, wait_for_sn
 from tests.harness.releases import Release
 from tests.harness.servers import RedisServer, Service
 
+pytestmark = pytest.mark.long
+
 ARMS = ["a", "b", "c"]
 REVENUE = {"range": [0, None], "combine": "sum"}
 RATINGS = {"range": [0, 5], "missing": "ignore"}
