@@ -111,7 +111,9 @@ class Model(Stored):
 
     def allowance(self, at: float) -> Allowance:
         """Return how far it may fall behind the log, from that time on."""
-        if not (self.learner.options.may_lag and self.learner.is_small) or self.new_arms:
+        # A new arm has little evidence however much the experiment has, and a catalogue always has new items.
+        has_new = self.new_arms or self.definition.brings_actions
+        if has_new or not (self.learner.options.may_lag and self.learner.is_small):
             return Allowance(0, 0, at)
         evidence = self.learner.evidence
         decisions, rewards = int(evidence.decisions.sum()), int(evidence.rewarded.sum())
