@@ -47,6 +47,7 @@ async def async_client(service: Service, seconds: int) -> wrk.Run:
 def locust(service: Service, seconds: int) -> wrk.Run:
     with tempfile.TemporaryDirectory() as folder:
         options = ["--headless", "-H", service.url, "-t", f"{seconds}s", "-u200", "-r200", "--csv", f"{folder}/run"]
+        options += ["--experiments", "2"]
         command = [sys.executable, "-m", "locust", "-f", ROOT / "loadtests/locustfile.py", *options]
         subprocess.run(command, env={"OPTIMIST_ADMIN_KEY": wrk.KEY}, check=True, capture_output=True)
         rows = [

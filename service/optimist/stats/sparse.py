@@ -263,7 +263,9 @@ class SparseModel(Stored):
         rest = product(logs * (roles != Role.ITEM), owners)
         merits = np.concatenate([items, categories])
         spare = self._usual_counts.take(field[merits]) / (NOVELTY_REWARDS * scale.prior)
-        tried, novelty = cells[merits, _COUNT] + np.broadcast_to(waiting, count)[owners[merits]], np.zeros(count)
+        # A category has been tried at least as often as its item, even if its cell has since made room for others.
+        tried = np.maximum(cells[merits, _COUNT], cells[items, _COUNT][owners[merits]])
+        tried, novelty = tried + np.broadcast_to(waiting, count)[owners[merits]], np.zeros(count)
         np.maximum.at(novelty, owners[merits], spare / np.sqrt(1 + spare) / (1 + tried))
         factors = Factors(
             item, item_variance, rest, np.bincount(owners, variances, count).astype(float, copy=False), novelty

@@ -28,6 +28,7 @@ KEY_PARAMETER = {"name": "key", "in": "path", "required": True, "schema": {"type
 
 FlagReason = Literal["SPLIT", "STATIC", "UNKNOWN"]
 _REASONS: dict[Reason, FlagReason] = {"pinned": "STATIC", "fallback": "UNKNOWN"}
+_validate_features = adapter(Features).validator.validate_python
 
 
 class EvaluationRequest(BaseModel):
@@ -75,12 +76,12 @@ class _NoTargetingKeyError(InvalidRequestError):
 
 def _features(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes that can be features. An SDK sends all that it knows, so the rest is passed over."""
-    validate, room = adapter(Features).validator.validate_python, limits.NAMED_BYTES - 10
+    room = limits.NAMED_BYTES - 10
     features: dict[str, Any] = {}
     for name, value in attributes.items():
         if name != "targetingKey" and value is not None and len(features) < limits.NAMED_FEATURES:
             with suppress(ValidationError):
-                if (size := packed_size(feature := validate({name: value}, strict=True))) <= room:
+                if (size := packed_size(feature := _validate_features({name: value}, strict=True))) <= room:
                     features, room = features | feature, room - size
     return features
 
