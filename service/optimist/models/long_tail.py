@@ -11,7 +11,7 @@ import numpy as np
 from optimist.arrays import Floats, Ints
 from optimist.features.named import ACTION_CACHE_BYTES
 from optimist.features.rows import Item, RowCache, items_of
-from optimist.features.tokens import Tokenizer
+from optimist.models.tokens import Tokenizer
 from optimist.stats.events import Rewards
 from optimist.stats.evidence import Evidence
 from optimist.stats.fields import FEATURES, FIRST_CATEGORY, FIRST_NUMBER, ROLES, Role
