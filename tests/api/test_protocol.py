@@ -113,6 +113,24 @@ def test_a_head_is_not_taken_for_a_known_one_that_it_resembles(experiment, conne
         assert connection.answer()[0] == expected
 
 
+def test_heads_that_differ_only_in_letters_and_digits_are_each_checked(own_redis):
+    with Service(redis_url=own_redis.url, admin_key="right-key") as service:
+        Caller(service.http, "e").put(arms=["a"])
+        for headers, status in [
+            (b"X-API-Key: right-key\r\nX-Any-One: wrong-key\r\n", 200),
+            (b"X-API-Key: right-key\r\nX-Any-One: other-one\r\n", 200),
+            (b"X-API-Key: wrong-key\r\nX-Any-One: right-key\r\n", 401),
+            (b"X-Any-One: right-key\r\nX-API-Key: wrong-key\r\n", 401),
+            (b"X-Any-One: wrong-key\r\nX-API-Key: right-key\r\n", 200),
+            (b"X-API-Key: wrong-key\r\nX-API-Kez: right-key\r\n", 401),
+            (b"X-API-Key: right-key\r\nX-Any-One: wrong-key\r\n", 200),
+        ]:
+            connection = Connection(service.port)
+            with connection.socket, connection.file:
+                connection.socket.sendall(request("e", headers))
+                assert connection.answer()[0] == status
+
+
 UPGRADE = b"Connection: Upgrade, HTTP2-Settings\r\nHTTP2-Settings: AAMAAABk\r\nUpgrade: h2c\r\n"
 
 

@@ -67,7 +67,7 @@ def test_the_intervals_hold_the_truth(tmp_path):
 @pytest.mark.parametrize("fields", [{}, {"top": 2}], ids=["single", "ranked"])
 def test_an_import_teaches_what_the_live_traffic_did(new_experiment, service, tmp_path, fields):
     live, copy = (new_experiment().put(policy="linucb", holdout=1.0) for _ in range(2))
-    for rank in run_traffic(live, 2000, **fields):
+    for rank in run_traffic(live, 5000, **fields):
         live.reward(rank)
     command("export", live.name, tmp_path / "log.csv", "--url", service.url)
     command("import", copy.name, tmp_path / "log.csv", "--url", service.url)

@@ -10,6 +10,7 @@ from optimist.errors import OptimistError
 from optimist.experiments.change import Change
 from optimist.experiments.config import Config
 from optimist.management import admin, automation, units
+from optimist.management.housekeeping import Housekeeper
 from optimist.metrics import ReplicaMetrics
 from optimist.reports.report import Report, report_on
 from optimist.schema.requests import ExposeRequest, RewardRequest
@@ -58,6 +59,15 @@ class ClockedExperiment:
     @property
     def model(self):
         return self._run(self._engine.current(self.name)).model
+
+    @property
+    def deciding_model(self):
+        """The model as choices see it, which may be behind."""
+        return self._engine.last_known(self.name)
+
+    def survey(self) -> None:
+        """Look at every experiment's progress, as the housekeeper does on each tick."""
+        self._run(Housekeeper(self._engine).survey())
 
     def wait(self, seconds: float) -> None:
         """Move the clock on, and free what has expired as the housekeeper would."""

@@ -4,7 +4,7 @@ import pytest
 
 from optimist.store.keys import keys_of
 from tests.harness.caller import Caller
-from tests.harness.helpers import at_once, frozen, refusal, wait_for_snapshot
+from tests.harness.helpers import at_once, frozen, refusal, total, wait_for_snapshot
 from tests.harness.proxy import LossyProxy
 from tests.harness.servers import Service, wait_for
 
@@ -22,8 +22,13 @@ def test_a_lost_reply_counts_once_and_gets_its_first_answer(own_redis):
         decision = caller.choose()
         proxy.lose(2)
         assert caller.reward(decision) == "applied"
-        assert proxy.lost == 4
-        assert caller.get()["arms"]["a"] == {"decisions": 1, "rewards": 1, "reward_sum": 1, "mean": 1}
+        proxy.lose(2)
+        assert caller.reward(decision) == "duplicate"
+        proxy.lose(2)
+        assert caller.choose(unit="u")["decision_id"] == caller.choose(unit="u")["decision_id"]
+        assert proxy.lost == 8
+        assert total(service, "optimist_reward_outcomes_total", outcome="duplicate") == 1
+        assert caller.get()["arms"]["a"] == {"decisions": 2, "rewards": 1, "reward_sum": 1, "mean": 0.5}
 
 
 def test_an_edit_whose_reply_was_lost_does_not_conflict_with_itself(own_redis):

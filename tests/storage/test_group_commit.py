@@ -1,5 +1,7 @@
 """Traffic over many experiments shares script calls, and is folded in bulk."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -93,7 +95,10 @@ def test_when_a_worker_reads_or_reloads_makes_no_difference(settings):
         counted, rewards = counted + flags.count(0), [(records[0], at, 1.0)] * (not flags[0] and rng.random() < 0.3)
         for state in (quiet, busy):
             state.fold(*log[-1])
-        lags.append(1 - quiet.model.tally.decisions.sum() / counted if counted else 0)
+        folded = quiet.model.tally.decisions.sum()
+        lags.append(counted - folded)
+        assert lags[-1] <= max(0.02 * folded, 2 * folded**0.5)
+        assert all(each > at - 10**6 for each, _ in log[-60:] if each > quiet.folded)
         if rng.random() < 0.05:
             busy.pass_time(at)
             assert busy.exact().model.tally.decisions.sum() == counted
@@ -102,7 +107,7 @@ def test_when_a_worker_reads_or_reloads_makes_no_difference(settings):
             for entry in [entry for entry in log if entry[0] > busy.position]:
                 busy.fold(*entry)
     assert snapshot.pack(quiet.exact().model, None) == snapshot.pack(busy.exact().model, None)
-    assert max(lags) == 0 if settings.get("policy") == "ucb1" else 0 < max(lags) < 0.1
+    assert any(lags) == (settings.get("policy") != "ucb1")
 
 
 @pytest.mark.parametrize("policy", ["ucb", "linucb"])
@@ -116,3 +121,24 @@ def test_an_explanation_has_the_latest_reward_though_it_waits_to_be_folded(clock
         clocked.reward(rewards)
         means.append(clocked.choose([fields | {"explain": True, "defer": True}])[0]["scores"]["a"]["mean"])
     assert means[1] - means[0] == pytest.approx(1 / 2000, rel=0.2)
+
+
+def test_frames_do_not_wait_on_once_traffic_stops(clocked):
+    clocked.put(arms=["a"]).choose(1000)
+    clocked.choose(1)
+    assert clocked.deciding_model.tally.decisions.sum() < 1001
+    time.sleep(1.05)
+    clocked.survey()
+    assert clocked.deciding_model.tally.decisions.sum() == 1001
+
+
+def test_a_decider_that_is_kept_between_batches_sees_each_fold(clocked):
+    request = [{"context": [1.0]}]
+    clocked.put(arms=["a", "b"], policy="linucb")
+    for arm in "ab":
+        for _ in range(20):
+            clocked.choose(request)
+        decisions = clocked.choose([request[0] | {"eligible": [arm]}] * 200)
+        if arm == "b":
+            clocked.reward([{"decision_id": decision["decision_id"]} for decision in decisions])
+    assert {clocked.choose(request)[0]["arm"] for _ in range(10)} == {"b"}

@@ -3,13 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 import orjson
 from fastapi import FastAPI
+from msgspec import Struct
 from pydantic import ValidationError
 from starlette.responses import RedirectResponse
 from starlette.types import Message, Receive, Scope, Send
@@ -40,8 +40,7 @@ _EXTRA_HEADERS = {
 }
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A request to a decision route."""
 
     route: DecisionRoute

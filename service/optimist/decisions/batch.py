@@ -1,8 +1,9 @@
 """What was decided for a run of requests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
+
+from msgspec import Struct
 
 from optimist.decisions.explanation import Explanation
 
@@ -18,8 +19,7 @@ class DecisionRow(NamedTuple):
     flags: int
 
 
-@dataclass(slots=True)
-class DecisionBatch:
+class DecisionBatch(Struct):
     """Decisions that have been made but not yet logged, with one list for each field."""
 
     arms: list[int]  # places in each request's action set

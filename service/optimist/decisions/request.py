@@ -9,7 +9,7 @@ from optimist.errors import InvalidRequestError, not_an_arm
 from optimist.experiments.definition import Definition
 from optimist.features.schema import FeatureSchema, Kind, kind_of
 from optimist.models.actions import ActionSet, DecisionRequest
-from optimist.models.model import Model
+from optimist.models.model import Model, learner_for
 from optimist.schema.fields import Features
 from optimist.schema.requests import ChooseRequest
 
@@ -58,7 +58,8 @@ def with_schema_of(model: Model, request: ChooseRequest) -> Definition | None:
     if not (schema := _schema_for(model, request)):
         return None
     fixed = model.definition.with_schema(schema)
-    decision_request(Model(fixed), request)  # a request that is refused must fix nothing
+    # A request that is refused must fix nothing.
+    restrict(learner_for(fixed).request(_context(model, request), request.get("actions")), request)
     return fixed
 
 

@@ -24,8 +24,8 @@ def with_candidates(labels: Labels, request: DecisionRequest, record: bytes, com
     packed = msgpack.packb([list(compress(each, eligible)) for each in (actions.ids, actions.features)])
     if len(packed) > limits.CANDIDATE_BYTES:
         return None
-    if (field := blake2s(packed, digest_size=16).digest()) not in commit.attachments:
-        commit.attachments[field] = zlib.compress(packed, 1)
+    if (field := blake2s(packed, digest_size=16).digest()) not in (commit.attachments or ()):
+        commit.attach(field, zlib.compress(packed, 1))
     return labels._replace(candidates=field)
 
 
@@ -37,5 +37,5 @@ def candidates_in(attachment: bytes) -> tuple[list[str], list[bytes]]:
 
 def with_unit(labels: Labels, unit: str, unit_key: bytes, commit: Commit) -> Labels:
     """Attach a unit's id. Its field is its key reversed, which `erase.lua` can work out."""
-    commit.attachments[unit_key[::-1]] = unit.encode()
+    commit.attach(unit_key[::-1], unit.encode())
     return labels._replace(unit=unit_key[::-1])

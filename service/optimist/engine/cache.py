@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import TypeVar
 
 from optimist.errors import UnknownExperimentError
@@ -18,6 +19,7 @@ from optimist.store.store import Store
 Result = TypeVar("Result")
 
 LARGE_TAIL_BYTES = 2**16
+_frame_of = itemgetter(1)
 
 
 class ModelCache:
@@ -36,7 +38,7 @@ class ModelCache:
         self.is_computing = False  # a thread has the state
         self._postponed: deque[Callable[[], None]] = deque()  # folds that are left for a thread
         self._head = 0  # the latest frame that is known to exist
-        self._clock_offset = time.time() - time.monotonic()
+        self.clock_offset = time.time() - time.monotonic()  # from the monotonic clock to that of Redis
 
     @property
     def is_behind(self) -> bool:
@@ -52,11 +54,11 @@ class ModelCache:
 
     def redis_time(self) -> float:
         """Return Redis's clock, in seconds. All times in the log are on it, so workers' clocks need not agree."""
-        return time.monotonic() + self._clock_offset
+        return time.monotonic() + self.clock_offset
 
-    async def synced(self) -> State:
-        """Return the state, with every write that anyone has had acknowledged. It may change at the next `await`."""
-        since = time.monotonic()
+    async def synced(self, since: float | None = None) -> State:
+        """Return the state, with every write acknowledged by now or by `since`. It may change at the next `await`."""
+        since = since or time.monotonic()
         async with self._lock:
             return await self._synced_since(since)
 
@@ -81,11 +83,16 @@ class ModelCache:
 
     def fold(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
         """Fold the frames that a script returned, when it was asked what follows that position of that state."""
-        self._clock_offset = tail.now / MICROSECONDS - time.monotonic()
+        self.clock_offset = tail.now / MICROSECONDS - time.monotonic()
         if self.is_computing or self._postponed or (tail.frames and _is_slow(state, tail.frames)):
             self._postponed.append(partial(self._fold, state, position, tail, asked_at))
         else:
             self._fold(state, position, tail, asked_at)
+
+    def confirm(self, head: int, asked_at: float) -> None:
+        """Take note of where the log ended when Redis was asked, so that frames do not wait on once traffic stops."""
+        if (state := self.state) and state.position == head and not self.is_behind:
+            self._fold(state, head, Tail(int((asked_at + self.clock_offset) * MICROSECONDS), head, []), asked_at)
 
     def _fold(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
         head, frames = tail.head, tail.frames
@@ -124,14 +131,17 @@ class ModelCache:
         try:
             await self._fold_postponed()
             while not (state := self.state) or state.is_damaged or self.synced_at < moment:
-                if not state or state.is_damaged:
-                    state = await self._store.load(self._name)
-                    if state.position == reloaded_at:
+                asked_at = time.monotonic()
+                if state and not state.is_damaged:
+                    position = state.position
+                    tail = await self._store.read(self._name, position)
+                else:
+                    state, tail = await self._store.load(self._name)
+                    if (position := state.position) == reloaded_at:
                         raise damaged(self._name, "its log does not go on from its snapshot")
-                    self.state, self.synced_at, reloaded_at = state, 0.0, state.position
-                    self._head, moment = state.position + 1, time.monotonic()  # behind, until Redis says not
-                position, asked_at = state.position, time.monotonic()
-                self.fold(state, position, await self._store.read(self._name, position), asked_at)
+                    self.state, self.synced_at, reloaded_at = state, 0.0, position
+                    self._head, moment = position + 1, asked_at  # behind, until its tail is folded
+                self.fold(state, position, tail, asked_at)
                 await self._fold_postponed()
         except UnknownExperimentError:
             self.clear()
@@ -141,6 +151,6 @@ class ModelCache:
 
 def _is_slow(state: State, frames: list[tuple[int, bytes]]) -> bool:
     """Say whether folding these frames could hold up other experiments."""
-    return state.model.learner.is_slow or (
-        state.model.has_features and sum([len(frame) for _, frame in frames]) > LARGE_TAIL_BYTES
-    )
+    if not state.model.has_features:
+        return False
+    return state.is_slow or sum(map(len, map(_frame_of, frames))) > LARGE_TAIL_BYTES

@@ -1,12 +1,14 @@
-"""A choice that has a key or ranks, or is deferred or explained.
+"""A choice that has ranks or labels, is deferred or explained, or finds an earlier decision under its key.
 
 Under a unit or request id it is decided like any other, in case it turns out to be new. The script only
 compares and sets that key; the rules are all here. A unit keeps its decision for the window, so a request id
 beside it has nothing to add. A pin, a pause or `eligible` gets it another decision, and leaves its own arms alone.
 """
 
-from optimist.decisions.explanation import Explanation
+from collections.abc import Sequence
+
 from optimist.engine.attachments import with_candidates, with_unit
+from optimist.engine.prefetch import NewDecision
 from optimist.engine.tasks import ChoiceTask
 from optimist.models.actions import ActionSet, DecisionRequest
 from optimist.schema.answers import Decision
@@ -31,21 +33,36 @@ def answer_for(signer: Signer, actions: ActionSet, served: ServedArm, at: int, o
     }
 
 
+def claim_for(
+    signer: Signer,
+    task: ChoiceTask,
+    served: Sequence[ServedArm],
+    records: bytes,
+    trial: Trial | None = None,
+    segment: str | None = None,
+    slots: Sequence[str] = (),
+) -> Claim:
+    """Return new decisions as a claim on a task's key."""
+    by_unit, previous = task.request.get("unit") is not None, task.request.get("previous_unit")
+    if by_unit:
+        records = flagged(records, HAS_UNIT)  # a trial follows the first rank
+    assignment = Assignment.pack(served, flags_of(records), trial, segment, slots)
+    previous_key = previous is not None and signer.digest(str(previous))
+    return Claim(signer.digest(str(task.key)), by_unit, records, assignment, task.stored or False, previous_key)
+
+
 class DetailedChoice:
     """Collects one request's decisions, a rank at a time, and turns them into its claim and its answer."""
 
     def __init__(self, state: State, task: ChoiceTask, checked: DecisionRequest, commit: Commit, now: float) -> None:
-        self._state, self._task, self._request, self._checked, self._now = state, task, task.request, checked, now
-        unit = self._request.get("unit")
-        self.key = self._request.get("request_id") if unit is None else unit
+        self._state, self.task, self._request, self._checked, self._now = state, task, task.request, checked, now
         self.records, self._commit = b"", commit
         self._slots: list[tuple[str, list[str]]] = self._request.get("slots") or []  # type: ignore[assignment]
-        self.explanation: Explanation | None = None
-        self._served: list[ServedArm] = []  # one for each rank
+        self._served: list[NewDecision] = []  # one for each rank
         self._remaining = checked  # with the arms that are left for the next rank
         self._trial: Trial | None = None  # of a unit that has been here before
         self._preferred: list[str] = []
-        if task.stored and unit is not None:
+        if task.stored and self._request.get("unit") is not None:
             self._recall(Assignment.parse(task.stored))
 
     def next_request(self) -> DecisionRequest:
@@ -56,49 +73,35 @@ class DetailedChoice:
                 request = fewer
         return _sticky(request, self._preferred) if self._preferred else request
 
-    def add_rank(self, served: ServedArm, record: bytes) -> bool:
+    def add_rank(self, decision: NewDecision) -> bool:
         """Add the decision for a rank, and say whether the request wants another."""
-        request, flags = self._request, DEFERRED if self._request.get("defer") else 0
-        if (labels := self._labels(served.arm, record)) != NO_LABELS:
+        request, record = self._request, decision.record
+        if (labels := self._labels(decision.arm, record)) is not NO_LABELS:
             record = labelled(record, labels)
-        if not self._served and request.get("unit") is not None:  # a trial follows the first rank
-            flags |= HAS_UNIT
-            if self._trial:
-                record = self._in_trial(self._trial, served.arm, record)
-        served.size = len(record)
-        self._served.append(served)
-        self.records += flagged(record, flags) if flags else record
+        if self._trial and not self._served:
+            record = self._in_trial(self._trial, decision.arm, record)
+        decision.replace_record(flagged(record, DEFERRED) if request.get("defer") else record)
+        self._served.append(decision)
+        self.records += decision.record
         if len(self._served) >= (request.get("top") or 1):
             return False
-        self._remaining = self._remaining.without(served.arm)
+        self._remaining = self._remaining.without(decision.arm)
         return bool(self._remaining.eligible.any())
 
     def claim(self) -> Claim:
         """Return its decisions as a claim on its key."""
-        request, signer, trial = self._request, self._state.signer, self._trial
+        trial, slots = self._trial, [name for name, _ in self._slots]
         if trial and trial.arms and trial.arms == [rank.arm for rank in self._served[: len(trial.arms)]]:
             trial.arms = [rank.arm for rank in self._served]  # a longer ranking adds to its own arms
-        claim: Claim = {
-            "key": signer.digest(str(self.key)),
-            "by_unit": request.get("unit") is not None,
-            "records": self.records,
-            "assignment": Assignment.pack(
-                self._served, flags_of(self.records), trial, self._segment, [name for name, _ in self._slots]
-            ),
-        }
-        if self._task.stored:
-            claim["expected"] = self._task.stored
-        if (previous := request.get("previous_unit")) is not None:
-            claim["previous_unit"] = signer.digest(str(previous))
-        return claim
+        return claim_for(self._state.signer, self.task, self._served, self.records, trial, self._segment, slots)
 
     def answer(self, at: int, offset: int) -> None:
         """Answer with its own decisions, which were logged at that time and offset."""
-        self._task.finish(self._answer_with(self._served, at, offset))
+        self.task.finish(self._answer_with(self._served, at, offset))
 
     def answer_from(self, stored: bytes, closed: int) -> None:
         """Answer with the earlier decisions that its key holds, or else ready the task for another attempt."""
-        task, earlier = self._task, Assignment.parse(stored)
+        task, earlier = self.task, Assignment.parse(stored)
         served = self._reusable(earlier, closed)
         if not served:
             task.stored = stored
@@ -138,12 +141,12 @@ class DetailedChoice:
             return earlier.served
         request, preferred = self._checked, _preferred(earlier)
         ranks: list[ServedArm] = []
-        for rank in earlier.served[: len(self._served)]:
+        for rank in earlier.served[: (wanted := len(self._served) or 1)]:
             request = _sticky(request.without(ranks[-1].arm) if ranks else request, preferred)
             if not request.imposed or request.actions.ids[request.imposed[0]] != rank.arm:
                 return None
             ranks.append(ServedArm(rank.arm, 1.0, request.imposed[1], rank.size))
-        return ranks if len(ranks) == len(self._served) else None
+        return ranks if len(ranks) == wanted else None
 
     def _recall(self, earlier: Assignment) -> None:
         """Take up the arms and the trial of a unit that needs a new decision."""
@@ -161,7 +164,7 @@ class DetailedChoice:
         trial.has_switched |= switches and not self._request.get("defer")  # a deferred one may never be shown
         return returning(record, trial.start, switches=switches)
 
-    def _answer_with(self, served: list[ServedArm], at: int, offset: int) -> Decision:
+    def _answer_with(self, served: Sequence[ServedArm], at: int, offset: int) -> Decision:
         decision = answer_for(self._state.signer, self._checked.actions, served[0], at, offset)
         if top := self._request.get("top"):
             ranking = decision["ranking"] = []
@@ -172,8 +175,8 @@ class DetailedChoice:
         if "orders_rest" in self._request and (means := self._state.model.learner.merits(self._checked)) is not None:
             named = zip(self._checked.actions.ids, means.tolist(), strict=True)
             decision["scores"] = {name: {"mean": mean, "bonus": None, "score": None} for name, mean in named}
-        if self.explanation:
-            decision["scores"], drivers = self.explanation
+        if self._served and (explanation := self._served[0].explanation):
+            decision["scores"], drivers = explanation
             if drivers is not None and self._served[0].arm == decision["arm"]:
                 decision["drivers"] = drivers
         return decision

@@ -10,7 +10,7 @@ from optimist.store.messages import Commit, Reply
 from optimist.store.store import Store
 
 # A group is sent once its batches have taken this long to prepare, so that Redis works on it while the next is.
-COLLECT_S = 0.0001
+COLLECT_S = 0.0015
 
 # One group is sent in each turn of the event loop, so where other work makes turns this long it takes far more.
 LONG_TURN_S = 0.005
@@ -42,7 +42,7 @@ class GroupCommit:
         while group := self._collect():
             await self._send(group)
             # A long queue goes on at once, and more requests are read while Redis works on it.
-            if not any(queue.has_full_batch for queue in group):
+            if not any(map(ExperimentQueue.has_full_batch, group)):
                 return
 
     def _collect(self) -> Group:
@@ -78,13 +78,21 @@ class GroupCommit:
             queue.mark_sent()
         replies: Sequence[Reply | Exception]
         try:
-            replies = await self._store.commit([(queue.name, commit) for queue, commit in group.items()])
+            replies = await self._store.commit({queue.name: commit for queue, commit in group.items()})
         except Exception as error:
             replies = [error] * len(group)
+        # All are answered before any folds, so that their callers and Redis can work meanwhile.
+        answered = []
         for queue, reply in zip(group, replies, strict=True):
             try:
                 if isinstance(reply, Exception):
                     raise reply
+                queue.answer(reply)
+                answered.append((queue, reply))
+            except Exception as error:
+                queue.fail(error)
+        for queue, reply in answered:
+            try:
                 queue.complete(reply)
             except Exception as error:
                 queue.fail(error)

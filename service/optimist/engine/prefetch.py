@@ -1,13 +1,12 @@
-"""Makes decisions ready for the log and, where requests are all alike, makes them ahead.
+"""Makes decisions ready for the log, and reuses the work of one batch for the next while the model stands still.
 
 Traffic that is spread over many experiments comes in batches of one, and scoring costs as much for one request as
-for dozens. So more decisions are made than were asked for, and kept for the requests that follow, as if those had
-come in the same batch. They are discarded as soon as the model changes.
+for dozens. So a model's estimates are kept, and where requests are all alike, more decisions are made than were
+asked for. The requests that follow get those, as if they had come in the same batch.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,59 +21,68 @@ from optimist.store.state import State
 MAX_PREFETCHED_BATCH = 15  # a larger batch is always scored afresh
 
 
-class PackedDecisions(NamedTuple):
-    """Decisions that are ready to be logged and answered."""
+class NewDecision(ServedArm):
+    """A decision that is ready to be logged and answered."""
 
-    served: list[ServedArm]
-    records: list[bytes]
-    explanations: dict[int, Explanation]  # by row
+    record: bytes
+    explanation: Explanation | None = None
+
+    def replace_record(self, record: bytes) -> None:
+        """Give it a record of any size."""
+        self.record, self.size = record, len(record)
 
 
-Decide = Callable[[list[DecisionRequest]], PackedDecisions]
+Decide = Callable[[list[DecisionRequest]], list[NewDecision]]
 
 
 class Prefetcher:
-    """Holds the decisions that one experiment's queue has made ahead."""
+    """Holds one experiment's decider, and the decisions that it has made ahead, until the model changes."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._served: list[ServedArm] = []
-        self._records: list[bytes] = []
-        self._request: DecisionRequest | None = None  # what they answer
-        self._folded = 0  # the position of the model that made them
-        self._expires = 0.0
-        self._ahead = 0  # follows how many are used
+        self._decider: Decider | None = None
+        self._folded = 0  # the position of its model
+        self._expires, self._most_ahead = 0.0, 0
+        self._ready: list[NewDecision] = []  # for bare requests
+        self._ahead = 0  # how many were last made ahead. It follows how many are used
+        self._used = 0
 
     def decider_for(self, state: State, now: float, requests: list[DecisionRequest]) -> Decide:
-        """Return a function that decides on these requests: from prefetched decisions, if they are few and bare."""
-        bare = state.model.bare_request
-        if bare and requests.count(bare) == len(requests) <= MAX_PREFETCHED_BATCH:
-            return partial(self._take, state, now)
-        model = state.exact().model if any(request.explain for request in requests) else state.model
-        return partial(_decide, Decider(model, now, self._rng))
+        """Return a function that decides on these requests, and on any further ranks of theirs."""
+        model, decider = state.model, self._decider
+        if not (decider and decider.model is model and self._folded == state.folded and now < self._expires):
+            decider = self._decider = Decider(model, now, self._rng)
+            self._folded, self._ready, self._most_ahead = state.folded, [], state.allowance.decisions
+            self._expires = model.lags_until(now) if self._most_ahead else now
+        if (bare := model.bare_request) and requests.count(bare) == len(requests) <= MAX_PREFETCHED_BATCH:
+            return self._take
+        for request in requests:
+            if request.explain:
+                return partial(_decide, Decider(state.exact().model, now, self._rng))
+        decider.forget_pending()
+        return partial(_decide, decider)
 
-    def _take(self, state: State, now: float, requests: list[DecisionRequest]) -> PackedDecisions:
-        model, count, bare = state.model, len(requests), requests[0]
-        is_fresh = self._request is bare and self._folded == state.folded and now < self._expires
-        if not is_fresh or len(self._served) < count:
-            allowance = model.allowance(now)
-            used = max(self._ahead - len(self._served), 0)
-            self._ahead = min(self._ahead // 2 + used + 4, allowance.decisions)
-            decider = Decider(model, now, self._rng, is_prefetch=bool(self._ahead))
-            self._served, self._records, _ = _decide(decider, [bare] * (count + self._ahead))
-            self._request, self._folded, self._expires = bare, state.folded, allowance.until
-        taken = PackedDecisions(self._served[:count], self._records[:count], {})
-        del self._served[:count], self._records[:count]
+    def _take(self, requests: list[DecisionRequest]) -> list[NewDecision]:
+        count = len(requests)
+        if len(self._ready) < count:
+            assert self._decider
+            self._ahead, self._used = min(self._ahead // 2 + self._used + 4, self._most_ahead), 0
+            self._decider.forget_pending()
+            self._ready = _decide(self._decider, requests + requests[:1] * self._ahead, bool(self._ahead))
+        taken = self._ready[:count]
+        del self._ready[:count]
+        self._used += count
         return taken
 
 
-def _decide(decider: Decider, requests: list[DecisionRequest]) -> PackedDecisions:
-    batch = decider.decide(requests)
-    records = pack_records(batch)
-    served = [
-        ServedArm(request.actions.ids[arm], probability, REASONS[flags & REASON_BITS], len(record))
-        for request, arm, probability, flags, record in zip(
-            requests, batch.arms, batch.probabilities, batch.flags, records, strict=True
+def _decide(decider: Decider, requests: list[DecisionRequest], is_prefetch: bool = False) -> list[NewDecision]:
+    batch = decider.decide(requests, is_prefetch=is_prefetch)
+    decisions = [
+        NewDecision(request.actions.ids[arm], probability, REASONS[flags & REASON_BITS], len(record), record)
+        for request, arm, probability, flags, record in zip(  # noqa: B905
+            requests, batch.arms, batch.probabilities, batch.flags, pack_records(batch)
         )
     ]
-    return PackedDecisions(served, records, batch.explanations)
+    for row in batch.explanations:
+        decisions[row].explanation = batch.explanations[row]
+    return decisions

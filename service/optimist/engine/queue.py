@@ -7,14 +7,12 @@ and under load many requests share one script call.
 import logging
 import math
 import secrets
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 from time import monotonic
 
 import numpy as np
+from msgspec import Struct
 
 from optimist import limits
 from optimist.decisions.fallback import fallback
@@ -25,7 +23,7 @@ from optimist.engine.choose import choose
 from optimist.engine.deadline import Deadline
 from optimist.engine.prefetch import Prefetcher
 from optimist.engine.reward import reward
-from optimist.engine.tasks import ChoiceTask, RewardTask, Work
+from optimist.engine.tasks import Answer, ChoiceTask, RewardTask
 from optimist.engine.timers import Timers
 from optimist.errors import (
     InternalError,
@@ -55,6 +53,8 @@ SLOW_SCORES = 2_000  # a request whose actions times its ranks exceed this is de
 MANY_ACTIONS = 300  # and so is one with more than this many
 MAX_ATTEMPTS = 20  # each refusal brings the worker up to date, so only a storm of edits can cause this many
 
+_ABANDONED = UnavailableError("The caller left before its turn came.")
+
 Tasks = Sequence[ChoiceTask | RewardTask]
 
 
@@ -71,21 +71,21 @@ class QueueContext:
     digests: dict[str, Digest]  # to fall back on, for experiments whose model is not loaded
 
 
-@dataclass(slots=True)
-class _PreparedBatch:
+class _PreparedBatch(Struct):
     """A batch between `prepare` and `complete`."""
 
     state: State
     commit: Commit
-    work: list[Work]
+    answers: list[Answer]
     prepared_at: float
-    preparing_s: float
+    work_s: float  # that it has taken of this worker so far
 
 
 class ExperimentQueue:
     """One experiment's waiting requests.
 
-    `GroupCommit` takes each batch through `take`, `prepare` or `catch_up_and_prepare`, and `complete`, or else `fail`.
+    `GroupCommit` takes each batch through `take`, `prepare` or `catch_up_and_prepare`, `answer` and `complete`,
+    or else `fail`.
     """
 
     def __init__(self, name: str, context: QueueContext, rng: np.random.Generator) -> None:
@@ -97,20 +97,15 @@ class ExperimentQueue:
             context.timers, context.deadline_s, self._stall, self._answer_overdue, lambda: self.cache.is_computing
         )
         self._waiting: list[ChoiceTask | RewardTask] = []
-        self._taken: list[ChoiceTask | RewardTask] = []
+        self._choices: list[ChoiceTask] = []  # of the batch that is under way
+        self._rewards: list[RewardTask] = []
         self._batch: _PreparedBatch | None = None
-        self._is_busy = False  # it has a batch under way, or is waiting to start one
+        self.is_busy = False  # it has a batch under way, or is waiting to start one
         self._is_stalled = False
         self._cost_s = BATCH_S / 16  # of one request, as last measured
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether it has requests to answer."""
-        return self._is_busy
-
-    @property
     def has_full_batch(self) -> bool:
-        """Whether so many requests are waiting that the next batch should start at once."""
+        """Say whether so many requests are waiting that the next batch should start at once."""
         return len(self._waiting) >= FULL_BATCH
 
     def submit(self, tasks: Tasks) -> None:
@@ -126,31 +121,42 @@ class ExperimentQueue:
                 task.finish(error)
         else:
             self._waiting += tasks
-            if not self._is_busy:
-                self._is_busy = True
+            if not self.is_busy:
+                self.is_busy = True
                 self._context.on_waiting(self)
 
     def take(self) -> bool:
         """Take the next batch off the queue, and say whether it can be prepared at once."""
-        size = min(int(BATCH_S / self._cost_s) or 1, limits.BATCH_REQUESTS)
-        self._taken = taken = self._waiting[:size]
-        # Each rank is a decision, with its own work and record.
-        if len(taken) > 1 and any(ranks := [type(task) is ChoiceTask and task.request.get("top") for task in taken]):
-            del taken[1 + bisect_left(list(accumulate(count or 1 for count in ranks)), size) :]
-        del self._waiting[: len(taken)]
-        self._drop_abandoned()
-        self._deadline.begin_batch(is_retry=bool(taken and taken[0].attempts))
-        self._context.metrics.batch_size.observe(len(taken))
+        waiting, choices, rewards = self._waiting, self._choices, self._rewards
+        self._deadline.begin_batch(is_retry=bool(waiting and waiting[0].attempts))
+        room, count = min(BATCH_S / self._cost_s, limits.BATCH_REQUESTS), 0
+        for task in waiting:
+            count += 1
+            if isinstance(task, RewardTask):
+                rewards.append(task)
+                room -= 1
+            elif task.caller.has_left:
+                task.finish(_ABANDONED)
+            else:
+                choices.append(task)
+                room -= task.request.get("top") or 1  # each rank is a decision, with its own work and record
+            if room < 1:
+                break
+        del waiting[:count]
+        self._context.metrics.batch_size.observe(len(choices) + len(rewards))
         state = self.cache.state
-        return bool(state and not self.cache.is_behind and not self._may_fix_schema(state) and not self._is_slow(state))
+        if not state or self.cache.is_behind:
+            return False
+        return not choices or not (self._may_fix_schema(state) or self._is_slow(state))
 
     async def catch_up_and_prepare(self) -> Commit:
         """Read the rest of the log, let a first request fix which features the experiment has, and `prepare`."""
+        taken_at = monotonic()
         self._deadline.begin_round_trip()
         state = await self.cache.ready()
         if self._may_fix_schema(state):
-            state = await self.cache.synced()
-        for task in _choices(self._taken):
+            state = await self.cache.synced(since=taken_at)
+        for task in self._choices:
             try:
                 while fixed := with_schema_of(state.model, task.request):
                     self._deadline.begin_round_trip()
@@ -158,27 +164,26 @@ class ExperimentQueue:
                     state = await self.cache.synced()
             except InvalidRequestError as error:
                 task.finish(error)
-        self._taken = [task for task in self._taken if task.result is None]
-        self._drop_abandoned()
-        return await self.cache.compute(self.prepare) if self._is_slow(state) else self.prepare()
+        for task in self._choices:
+            if task.caller.has_left:
+                task.finish(_ABANDONED)
+        self._choices = [task for task in self._choices if task.result is None]
+        return await self.cache.compute(self.prepare) if self._choices and self._is_slow(state) else self.prepare()
 
     def prepare(self) -> Commit:
-        """Run `choose` and `reward` on the batch up to the point where they wait for Redis, and return its commit."""
-        started, state, taken = monotonic(), self.cache.state, self._taken
+        """Run `choose` and `reward` on the batch, and return its commit."""
+        started, cache, choices = monotonic(), self.cache, self._choices
+        state, now = cache.state, started + cache.clock_offset
         assert state
         self.commits += 1
-        commit, work = Commit(self._id, self.commits, state.revision, state.position), []
-        if choices := _choices(taken):
-            commit.must_be_current = started - self.cache.synced_at > FRESH_S and not taken[0].attempts
-            work.append(choose(state, choices, commit, self._prefetcher, self.cache.redis_time()))
-        if len(choices) < len(taken):
-            work.append(
-                reward(state, [task for task in taken if type(task) is RewardTask], commit, self.cache.redis_time())
-            )
-        for each in work:
-            next(each)
-        now = monotonic()
-        self._batch = _PreparedBatch(state, commit, work, now, now - started)
+        commit, answers = Commit(self._id, self.commits, state.revision, state.position), []
+        if choices:
+            commit.must_be_current = started - cache.synced_at > FRESH_S and not choices[0].attempts
+            answers.append(choose(state, choices, commit, self._prefetcher, now))
+        if self._rewards:
+            answers.append(reward(state, self._rewards, commit, now))
+        ended = monotonic()
+        self._batch = _PreparedBatch(state, commit, answers, ended, ended - started)
         return commit
 
     def mark_sent(self) -> None:
@@ -193,28 +198,36 @@ class ExperimentQueue:
         commit.start_by = int((self.cache.redis_time() + seconds) * MICROSECONDS)
         self._deadline.begin_round_trip()
 
-    def complete(self, reply: Reply) -> None:
-        """Let `choose` and `reward` answer, and then fold the reply into the model."""
+    def answer(self, reply: Reply) -> None:
+        """Answer the requests that a reply settles."""
         started, batch, self._is_stalled = monotonic(), self._batch, False
         assert batch
-        if reply.receipt:
-            for each in batch.work:
-                with suppress(StopIteration):
-                    each.send(reply.receipt)
+        if receipt := reply.receipt:
+            for answer in batch.answers:
+                answer(receipt)
             self._context.metrics.model_lag.observe(reply.lag())
         elif started - batch.prepared_at > TIMEOUT_S:
             # This process was held up for so long that an earlier attempt's receipt may have expired.
             raise UnavailableError("Redis did not confirm the request in time. Repeating it is safe.")
-        self.cache.fold(batch.state, batch.commit.position, reply.tail, batch.prepared_at)
-        if unfinished := [task for task in self._taken if task.result is None]:
-            self._retry(unfinished)
-        work_s = batch.preparing_s + monotonic() - started
-        self._cost_s = max(work_s / (len(self._taken) or 1), self._cost_s / 4)
+        batch.work_s += monotonic() - started
+
+    def complete(self, reply: Reply) -> None:
+        """Fold the reply into the model, and queue again the requests that it did not settle."""
+        started, batch = monotonic(), self._batch
+        assert batch
+        self.cache.fold(batch.state, batch.commit.position, reply, batch.prepared_at)
+        tasks: Tasks = [*self._choices, *self._rewards]
+        for task in tasks:
+            if task.result is None:
+                self._retry([task for task in tasks if task.result is None])
+                break
+        self._cost_s = max((batch.work_s + monotonic() - started) / (len(tasks) or 1), self._cost_s / 4)
         self._end_batch()
 
     def fail(self, cause: Exception) -> None:
         """Answer the batch with an error or, if Redis is unavailable, its choices with fallbacks."""
-        tasks, error, self._is_stalled = self._taken, self._reported(cause), False
+        tasks: Tasks = [*self._choices, *self._rewards]
+        error, self._is_stalled = self._reported(cause), False
         is_gone = isinstance(error, UnknownExperimentError)
         if is_gone:
             if self._batch and self._batch.state is self.cache.state:  # or else it may have been created anew
@@ -225,31 +238,23 @@ class ExperimentQueue:
                 background.start(self._context.store.drop_digest(self.name))
         elif isinstance(error, UnavailableError):
             # Those that queued up meanwhile have waited long enough.
-            tasks, self._waiting = tasks + self._waiting, []
+            tasks, self._waiting = [*tasks, *self._waiting], []
             self._fall_back(tasks)
         for task in tasks:
             names_decision = type(task) is RewardTask and task.request.decision_id is not None
             task.finish(UnknownDecisionError() if is_gone and names_decision else error)
         self._end_batch()
 
-    def _drop_abandoned(self) -> None:
-        """Take the choices whose callers have left out of the batch."""
-        if abandoned := [task for task in self._taken if task.caller.has_left and type(task) is ChoiceTask]:
-            for task in abandoned:
-                task.finish(UnavailableError("The caller left before its turn came."))
-            self._taken[:] = [task for task in self._taken if task.result is None]
-
     def _may_fix_schema(self, state: State) -> bool:
-        return may_fix_schema(state.model, (task.request for task in self._taken if type(task) is ChoiceTask))
+        return state.model.lacks_context and may_fix_schema(state.model, [task.request for task in self._choices])
 
     def _is_slow(self, state: State) -> bool:
-        """Say whether the batch could hold up other experiments. Batches of several are cut to size already."""
-        if not self._taken or type(task := self._taken[0]) is not ChoiceTask:
-            return False
-        actions = len(task.request.get("actions") or state.model.definition.slots)
-        scores = actions * (task.request.get("top") or 1)
-        is_heavy = actions > MANY_ACTIONS or self._cost_s > BATCH_S or state.model.learner.is_slow
-        return scores > SLOW_SCORES or (state.model.has_features and is_heavy)
+        """Say whether its choices could hold up other experiments. Batches of several are cut to size already."""
+        request, model = self._choices[0].request, state.model
+        actions = len(request.get("actions") or model.learner.arms.ids)
+        if model.has_features and (actions > MANY_ACTIONS or self._cost_s > BATCH_S or state.is_slow):
+            return True
+        return actions * (request.get("top") or 1) > SLOW_SCORES
 
     def _retry(self, tasks: Tasks) -> None:
         for task in tasks:
@@ -260,9 +265,9 @@ class ExperimentQueue:
         self._waiting[:0] = [task for task in tasks if task.result is None]
 
     def _end_batch(self) -> None:
-        self._taken, self._batch, self._is_busy = [], None, bool(self._waiting)
-        self._deadline.end_batch(is_last=not self._is_busy)
-        if self._is_busy:
+        self._choices, self._rewards, self._batch, self.is_busy = [], [], None, bool(self._waiting)
+        self._deadline.end_batch(is_last=not self.is_busy)
+        if self.is_busy:
             self._context.on_waiting(self)
         elif not self.cache.last_known:
             self._context.on_gone(self)
@@ -274,7 +279,7 @@ class ExperimentQueue:
 
     def _answer_overdue(self, arrival: float) -> None:
         """Answer the choices that had arrived by then, without Redis."""
-        overdue = [task for task in _choices(self._taken + self._waiting) if task.arrived <= arrival]
+        overdue = [task for task in self._choices + _choices(self._waiting) if task.arrived <= arrival]
         self._fall_back(overdue)
         error = UnavailableError("Redis did not answer in time, and this replica has yet to load the experiment.")
         for task in overdue:

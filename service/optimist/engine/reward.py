@@ -1,7 +1,7 @@
 """A batch of rewards and exposures, from request to answer."""
 
 from optimist.decisions.traffic import is_outside
-from optimist.engine.tasks import Result, RewardTask, Work
+from optimist.engine.tasks import Answer, Result, RewardTask
 from optimist.errors import (
     EarlyRewardError,
     InvalidRequestError,
@@ -13,7 +13,7 @@ from optimist.models.model import Model
 from optimist.schema.answers import Outcome
 from optimist.schema.requests import EventReward, ExposeRequest, RewardRequest
 from optimist.schema.reward import OutcomeSpec
-from optimist.store.messages import Commit, Feedback, RewardRules, RewardStatus
+from optimist.store.messages import Commit, Feedback, Receipt, RewardRules, RewardStatus
 from optimist.store.records import MICROSECONDS
 from optimist.store.state import State
 
@@ -34,32 +34,33 @@ _OUTCOMES: dict[RewardStatus, Outcome] = {
 _OUTSIDE: Outcome = {"status": "ignored", "message": "It is outside the experiment's share of the traffic."}
 
 
-def reward(state: State, tasks: list[RewardTask], commit: Commit, now: float) -> Work:
-    """Validate rewards and exposures, have Redis log those that count, and answer with the status of each.
+def reward(state: State, tasks: list[RewardTask], commit: Commit, now: float) -> Answer:
+    """Validate rewards and exposures, and add them to a commit. Returns what answers them with their statuses.
 
     Even a refusal waits for the receipt, because it may rest on a definition that has since changed.
     """
-    first = len(commit.feedback)
-    commit.rules = _rules(state.model.config.reward)
-    sent, refused = [], []
+    feedback, sent, refused = [], [], []
     for task in tasks:
         try:
-            commit.feedback.append(_feedback(state, task.request, now))
+            feedback.append(_feedback(state, task.request, now))
             sent.append(task)
         except OptimistError as error:
             refused.append((task, error))
+    commit.rules, first = _rules(state.model.config.reward), commit.add_feedback(feedback)
 
-    receipt = yield
+    def answer(receipt: Receipt) -> None:
+        for task, refusal in refused:
+            task.finish(refusal)
+        for place, task in enumerate(sent, first):
+            status = receipt.statuses[place]
+            task.finish(_OUTCOMES.get(status) or _refusal(state.model, task.request, status))
 
-    for task, refusal in refused:
-        task.finish(refusal)
-    for task, status in zip(sent, receipt.statuses[first:], strict=True):
-        task.finish(_OUTCOMES.get(status) or _refusal(state.model, task.request, status))
+    return answer
 
 
 def _rules(spec: OutcomeSpec) -> RewardRules:
     low, high = spec.bounds
-    return RewardRules(combine=spec.combine, low=low, high=high)
+    return {"combine": spec.combine, "low": low, "high": high}
 
 
 def _feedback(state: State, request: ExposeRequest, now: float) -> Feedback:

@@ -1,10 +1,12 @@
 """Requests on their way through an experiment's queue."""
 
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from optimist.errors import OptimistError
 from optimist.schema.answers import Decision, Outcome
@@ -21,8 +23,8 @@ Result = Decision | Outcome | OptimistError
 # Takes a result. A future would cost a tenth of a request, and a turn of the event loop.
 Deliver = Callable[[Any], object]
 
-# The work on a batch: it fills in a commit, yields while that is sent, and goes on with Redis's receipt.
-Work = Generator[None, Receipt, None]
+# Answers a batch, given Redis's receipt for it.
+Answer = Callable[[Receipt], None]
 
 
 @dataclass(slots=True)
@@ -35,8 +37,7 @@ class Caller:
 NEVER_LEAVES = Caller()
 
 
-@dataclass(slots=True)
-class Task(Generic[Request]):
+class Task(Struct, Generic[Request]):
     """A request, and where to send its result."""
 
     request: Request
@@ -56,15 +57,14 @@ class Task(Generic[Request]):
                 logger.exception("A result could not be delivered.")
 
 
-@dataclass(slots=True)
 class ChoiceTask(Task[ChooseRequest]):
     """A request to choose. Its last two fields carry what one attempt found out to the next."""
 
+    key: str | int | None = None  # its unit or else its request id, once it is in a batch
     stored: bytes = b""  # the assignment under its key, which does not answer it as it is
     unexposed: Decision | None = None  # its answer, which was deferred and has yet to be exposed
 
 
-@dataclass(slots=True)
 class RewardTask(Task[ExposeRequest]):
     """A request to reward or expose a decision."""
 

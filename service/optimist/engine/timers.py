@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 TICK_S = 0.005
 
@@ -22,7 +23,7 @@ class Clock:
         asyncio.get_running_loop().call_later(seconds, callback, argument)
 
 
-class Moment(NamedTuple):
+class Moment(Struct):
     """A time, with the seconds that this worker had spent computing by then."""
 
     time: float

@@ -241,4 +241,8 @@ def _of(side: SideEncoder) -> list[Dimension]:
 
 
 def _with_constant(vectors: Floats, wanted: bool) -> Floats:
-    return np.concatenate([np.ones((len(vectors), 1)), vectors], axis=1) if wanted else vectors
+    if not wanted:
+        return vectors
+    longer = np.empty((len(vectors), 1 + vectors.shape[1]))
+    longer[:, 0], longer[:, 1:] = 1.0, vectors
+    return longer

@@ -25,7 +25,7 @@ class ListEncoder(Stored):
         self.column_features = [field if size else column.name for column in self.columns]
         self.vector_columns = self.columns[:1]
         self._type = "d" if length <= limits.DIMENSIONS else "f"
-        self._layout = struct.Struct(f"<{length}{self._type}")
+        self._layout, self._dtype = struct.Struct(f"<{length}{self._type}"), np.dtype(f"<{self._type}")
 
     def pack(self, features: Any, action_id: str | None = None) -> bytes:
         """Return the bytes that the log keeps of a list."""
@@ -44,4 +44,4 @@ class ListEncoder(Stored):
         joined = b"".join(packed)
         if len(joined) < len(packed) * self._layout.size:
             joined = b"".join([each or bytes(self._layout.size) for each in packed])
-        return np.frombuffer(joined, f"<{self._type}").reshape(len(packed), self.length).astype(float, copy=False)
+        return np.ndarray((len(packed), self.length), self._dtype, joined).astype(float, copy=False)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from optimist.engine.engine import Engine
-from optimist.errors import OptimistError, UnavailableError, UnknownExperimentError
+from optimist.errors import OptimistError, UnavailableError, UnknownExperimentError, UnreadableError
 from optimist.management import automation, digests
 from optimist.models.model import LAG_S
 from optimist.store.digest import Progress
@@ -24,6 +24,7 @@ TICK_S = 0.25
 SURVEYED_A_SECOND = 1_000  # experiments. With more, a tick takes longer
 VISITS_A_SECOND = 20  # at most, on account of traffic, and as many again to idle experiments
 VISITING_S = 1.0  # in one tick
+TURN_S = 0.002  # of folding, before requests get a turn
 RETRY_S = 10.0
 AUTOMATION_S = 1.0  # between two looks at whether an automatic action is due, at least
 IDLE_S = 300.0  # without traffic, after which a model is unloaded
@@ -51,7 +52,7 @@ class Housekeeper:
         while True:
             is_done = True
             with suppress(UnavailableError):
-                await self._survey()
+                await self.survey()
                 is_done = await self._visit_due()
                 self._engine.has_loaded |= all(visit.due for visit in self._visits.values())
             await asyncio.sleep(TICK_S + len(self._visits) / SURVEYED_A_SECOND if is_done else 0)
@@ -61,7 +62,7 @@ class Housekeeper:
         """How long it takes to visit every experiment once."""
         return len(self._visits) / VISITS_A_SECOND
 
-    async def _survey(self) -> None:
+    async def survey(self) -> None:
         """Find out which experiments there are, and bring forward the visits of those that have changed."""
         engine, known = self._engine, self._visits
         self._visits = {name: known.get(name) or _Visit() for name in await engine.store.registry.names()}
@@ -69,6 +70,7 @@ class Housekeeper:
             engine.digests.pop(name, None)
             if queue := engine.queues.get(name):
                 engine.forget(queue)
+        asked_at = time.monotonic()
         found, now = await engine.store.survey(self._visits), time.monotonic()
         self._latest = digests.latest(found)
         await digests.fetch(engine, found.keys() - known.keys() - self._latest)
@@ -76,11 +78,30 @@ class Housekeeper:
             visit, digest = self._visits[name], engine.digests.get(name)
             if not visit.progress and digest and digest.revision == progress.revision:
                 visit.due, visit.head = now + random.random() * self._round_s, progress.head
-            elif not visit.progress or visit.progress.revision != progress.revision:
+            elif not visit.progress or (
+                visit.progress.revision != progress.revision and self._is_urgent(name, progress)
+            ):
                 visit.due = 0.0
             elif visit.progress.head != progress.head:
                 visit.due, visit.active_at = min(visit.due, now + 1 + self._round_s), now
             visit.progress = progress
+        await self._fold_overdue(found, asked_at)
+
+    def _is_urgent(self, name: str, progress: Progress) -> bool:
+        """Say whether a new definition needs a visit at once: this worker lacks it, or it may have to act on it."""
+        state = queue.cache.state if (queue := self._engine.queues.get(name)) else None
+        return not state or state.revision != progress.revision or automation.is_pending(state.model.definition)
+
+    async def _fold_overdue(self, found: dict[str, Progress], asked_at: float) -> None:
+        """Fold the frames that have waited long enough, in the models whose traffic has paused."""
+        turn_began = time.monotonic()
+        for name, queue in list(self._engine.queues.items()):
+            if progress := found.get(name):
+                with suppress(UnreadableError):  # it has been logged, and the next request reloads the model
+                    queue.cache.confirm(progress.head, asked_at)
+            if time.monotonic() > turn_began + TURN_S:
+                await asyncio.sleep(0)
+                turn_began = time.monotonic()
 
     async def _visit_due(self) -> bool:
         """Visit the experiments that are due, and say whether there was time for all."""
@@ -142,14 +163,15 @@ class Housekeeper:
     async def _keep_current(self, name: str, visit: _Visit) -> None:
         """Bring the model of an experiment that is in use up to date, and the digest of one that is not."""
         engine, progress, digest = self._engine, visit.progress, self._engine.digests.get(name)
-        is_in_use = name in self._latest or time.monotonic() - visit.active_at < IDLE_S or not progress
+        has_traffic = time.monotonic() - visit.active_at < IDLE_S
+        is_in_use = has_traffic or name in self._latest or not progress
         is_in_use |= bool(digest and digest.is_automated)
         if is_in_use:
             await engine.synced(name)
         if not progress:
             return
         is_resting, visit.head = progress.head == visit.head, progress.head
-        if is_resting or not digest or digest.revision != progress.revision:
+        if is_resting or not digest or (digest.revision != progress.revision and not has_traffic):
             await digests.keep_stored(engine, name, progress)
         if not is_in_use and (queue := engine.queues.get(name)) and not queue.is_busy:
             engine.forget(queue)

@@ -1,10 +1,10 @@
 """A request as learners see it: the set of actions to choose from, and what limits the choice."""
 
-from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from msgspec import Struct, structs
 
 from optimist.arrays import Bools
 from optimist.errors import InvalidRequestError
@@ -14,8 +14,7 @@ from optimist.features.rows import pack_row
 from optimist.schema.answers import Reason
 
 
-@dataclass(slots=True)
-class ActionSet:
+class ActionSet(Struct):
     """What a request chooses from: the experiment's arms, or the actions that the request brings."""
 
     ids: list[str]
@@ -60,8 +59,7 @@ def _row(arm: Arm | None, own_feature: str) -> bytes:
     return pack_row(arm.features if arm and isinstance(arm.features, dict) else None, own_feature)
 
 
-@dataclass(slots=True, eq=False)
-class DecisionRequest:
+class DecisionRequest(Struct, eq=False):
     """A validated request for one arm. Requests that are alike may share one."""
 
     actions: ActionSet
@@ -91,4 +89,4 @@ class DecisionRequest:
     def imposing(self, arm: str | None, reason: Reason) -> "DecisionRequest":
         """Return the request with that arm imposed on it, or unchanged if the arm is not eligible."""
         place = self.place_of(arm)
-        return self if place is None else replace(self, imposed=(place, reason))
+        return self if place is None else structs.replace(self, imposed=(place, reason))

@@ -42,13 +42,14 @@ class Learner(Stored, ABC):
 
     def __init__(self, definition: Definition, *, corrects_drift: bool) -> None:
         self.evidence = Evidence(definition.config.reward, corrects_drift=corrects_drift)
+        self.arms, self.options = ActionSet.of_arms(definition), definition.config.policy.options
         self.positions = Positions()
         self.restarted_at: Floats = np.zeros(0)  # for each slot: it learns from no decision that was made earlier
 
     # Learning from the log
 
     def define(self, at: float, definition: Definition) -> None:
-        """Take on a definition. It is called before anything else, and again after every edit."""
+        """Take on a definition. It is called before anything but `request`, and again after every edit."""
         config = definition.config
         self.arms, self.options = ActionSet.of_arms(definition), config.policy.options
         self._definition, self.evidence.reward = definition, config.reward
@@ -125,8 +126,12 @@ class Learner(Stored, ABC):
         """Return what the log is to keep of each request's features, given its arm."""
         return [request.context for request in requests]
 
-    def fork(self, now: float) -> Self:
-        """Return a copy that can take `add_pending` without touching this one."""
+    def frozen(self, now: float) -> Self:
+        """Return it, or a view of it, with what depends only on the time worked out. That lasts until the next fold."""
+        return self
+
+    def fork(self) -> Self:
+        """Return a copy of a `frozen` learner, which can take `add_pending` without touching this one."""
         fork = copy.copy(self)
         fork.evidence = self.evidence.fork()
         return fork

@@ -1,5 +1,6 @@
 """What the learners that fit a ridge regression have in common."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Mapping
 from itertools import compress
@@ -59,12 +60,12 @@ class LinearLearner(Learner):
 
     def __init__(self, definition: Definition, encoder: FeatureEncoder) -> None:
         super().__init__(definition, corrects_drift=False)
-        self.options, self.encoder = definition.config.policy.options, encoder
+        self.encoder = encoder
         self._long_tail = LongTail(self.evidence, scores_items=self.shares_regression)
         self._warm_up = WarmUp(is_needed=bool(encoder.named))
         self._uncalibrated = np.zeros(2)  # decisions and rewards since the last calibration
         self._since_new_column = np.inf  # decisions
-        self._frozen_theta: Floats | None = None  # set in a fork
+        self._frozen_theta: Floats | None = None  # set in a view
         self._start_regression()
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
@@ -144,7 +145,9 @@ class LinearLearner(Learner):
     def select(self, requests: list[DecisionRequest], round_: Round, rng: np.random.Generator) -> Selection:
         calibration, response_rate = self._calibration, self._response_rate(round_.now)
         vectors, dense_mean, dense_leverage, *sparse = self._scores(requests, round_.now)
-        dense_leverage, adjusted = dense_leverage / response_rate, Adjustment(*sparse) if sparse else None
+        adjusted = Adjustment(*sparse) if sparse else None
+        if response_rate != 1:
+            dense_leverage = dense_leverage / response_rate
 
         def sample(count: int, rng: np.random.Generator) -> Floats:
             errors = self._sample_errors(vectors, dense_leverage, count, rng)
@@ -154,11 +157,14 @@ class LinearLearner(Learner):
                 adjusted.mean + adjusted.gain * errors + np.sqrt(adjusted.variance) * rng.standard_normal(errors.shape)
             )
 
-        noise, information = calibration.noise, self.regression.fitted.information
-        predictions = Predictions(dense_mean, dense_leverage, noise, calibration.relative_skew, information, sample)
+        noise, mean, leverage, variance = calibration.noise, dense_mean, dense_leverage, None
         if adjusted:
-            predictions.mean, predictions.sparse_variance = adjusted.mean, adjusted.variance
-            predictions.leverage = adjusted.gain**2 * dense_leverage + adjusted.variance / noise
+            mean, variance = adjusted.mean, adjusted.variance
+            leverage = adjusted.gain**2 * dense_leverage + variance / noise
+        errors, information = np.sqrt(noise * leverage), self.regression.fitted.information
+        predictions = Predictions(
+            mean, leverage, errors, noise, calibration.relative_skew, information, sample, variance
+        )
         selection = contextual_selection(
             self._policy,
             predictions,
@@ -172,10 +178,16 @@ class LinearLearner(Learner):
             selection.actions = [each.actions.rows[arm] for each, arm in zip(requests, selection.arms, strict=False)]
         return selection
 
-    def fork(self, now: float) -> Self:
-        fork = super().fork(now)
+    def frozen(self, now: float) -> Self:
+        if not self.options.corrects_delay:
+            return self
+        view = copy.copy(self)
+        view._frozen_theta = self.theta(now)
+        return view
+
+    def fork(self) -> Self:
+        fork = super().fork()
         fork.regression, fork._long_tail = self.regression.fork(), self._long_tail.fork()
-        fork._frozen_theta = self.theta(now)
         return fork
 
     def add_pending(self, selection: Selection) -> None:
@@ -302,7 +314,7 @@ class LinearLearner(Learner):
 
     def _scores(self, requests: list[DecisionRequest], now: float) -> list[Floats]:
         """Return the vectors, the regression's means and leverages, and any `Adjustment`. A ranking is scored once."""
-        kept = [request.scores for request in requests if request.scores]
+        kept = [request.scores for request in requests if request.scores] if requests[0].scores else ()
         if len(kept) == len(requests) and len({(len(each), each[1].shape) for each in kept}) == 1:
             return [np.stack(rows) if len(rows) > 1 else rows[0][None] for rows in zip(*kept, strict=True)]
         vectors = self._vectors(requests)
@@ -437,6 +449,8 @@ class LinearLearner(Learner):
     def _expected(self, now: float) -> Floats | float:
         """Return what the pending rewards are expected to add to b."""
         evidence = self.evidence
+        if not evidence.has_pending:
+            return 0.0
         shares, counts = evidence.outcomes(now)
         pending_cohorts = (shares.min(axis=1, initial=1) < 0.999).nonzero()[0]
         if not len(pending_cohorts):

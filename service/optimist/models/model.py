@@ -1,8 +1,8 @@
 """An experiment's model: all that is known about it, as a fold over its log."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,19 +24,20 @@ from optimist.stored import Stored
 NEW_ARM_REWARDS = 30  # an arm that is added mid-run is new until it has had this many rewards' worth of outcomes
 
 # The policy may decide without the latest events, which are then folded together. They span this many seconds at most,
-# and are up to 2% of the evidence. A young experiment may have a tenth of it waiting, up to this many.
-LAG_S, LAG_DECISIONS, LAG_REWARDS = 1.0, 64, 4
+# and are up to this share of the evidence or, in a young experiment, about its square root.
+LAG_S, LAG_SHARE = 1.0, 0.02
 IMPORT_STEP = 16  # rows
 SMALL_BREAKDOWNS = 600
 
 
-@dataclass(slots=True)
-class Allowance:
-    """How many decisions and rewards may wait to be folded, and until when."""
+class Allowance(NamedTuple):
+    """How many decisions and rewards may wait to be folded."""
 
     decisions: int
     rewards: int
-    until: float
+
+
+NO_LAG = Allowance(0, 0)
 
 
 def learner_for(definition: Definition) -> Learner:
@@ -134,19 +135,22 @@ class Model(Stored):
         """Return a model that shares no statistics with this one."""
         return self.from_snapshot(self.definition, {key: array.copy() for key, array in self.dump().items()})
 
-    def allowance(self, at: float) -> Allowance:
-        """Return how far it may fall behind the log, from that time on."""
+    def allowance(self) -> Allowance:
+        """Return how far it may fall behind the log."""
         # A new arm has little evidence however much the experiment has, and a catalogue always has new items.
         has_new = self.new_arms or self.definition.brings_actions
         if has_new or not (self.learner.options.may_lag and self.is_small):
-            return Allowance(0, 0, at)
+            return NO_LAG
         evidence = self.learner.evidence
-        decisions, rewards = int(evidence.decisions.sum()), int(evidence.rewarded.sum())
+        decisions, rewards = int(sum(evidence.decisions.tolist())), int(sum(evidence.rewarded.tolist()))
         return Allowance(
-            decisions=min(max(decisions // 50, min(decisions // 10, LAG_DECISIONS)), MAX_ROUND),
-            rewards=max(rewards // 50, min(rewards // 10, LAG_REWARDS)),
-            until=min(at + LAG_S, evidence.forgetting.next_step_after(at)),
+            min(max(int(LAG_SHARE * decisions), math.isqrt(4 * decisions)), MAX_ROUND),
+            max(int(LAG_SHARE * rewards), math.isqrt(rewards) - 1),
         )
+
+    def lags_until(self, at: float) -> float:
+        """Return the time by which an event of that time must be folded."""
+        return min(at + LAG_S, self.learner.evidence.forgetting.next_step_after(at))
 
     def add_decisions(self, at: float, decisions: Decisions, deferred: list[Labels] | None = None) -> None:
         """Add a batch of decisions, which opens a new time cohort. `deferred` has the labels of any others in it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+from msgspec import Struct
 from pydantic import ConfigDict
 
 from optimist.arrays import Bools, Floats
@@ -16,8 +17,7 @@ from optimist.stats.evidence import Evidence
 MAX_ROUND = 256
 
 
-@dataclass(slots=True)
-class Round:
+class Round(Struct):
     """Up to `MAX_ROUND` requests, in order of arrival, that are scored on the same evidence."""
 
     now: float
@@ -28,8 +28,7 @@ class Round:
     is_prefetch: bool = False  # all are to be served, however little evidence there is
 
 
-@dataclass(slots=True)
-class Selection:
+class Selection(Struct):
     """Arms for the first requests of a round: at least one, and as many as the evidence stayed current for."""
 
     arms: list[int]
@@ -42,22 +41,17 @@ class Selection:
     actions: list[bytes] | None = None  # likewise, as the sparse model takes them
 
 
-@dataclass(slots=True)
-class Predictions:
+class Predictions(Struct):
     """What a learner with features expects of each arm, for the requests of a round."""
 
     mean: Floats  # [requests, arms]
     leverage: Floats  # xᵀΣ⁻¹x: the variance of each mean, in units of the noise
+    errors: Floats  # the standard error of each mean
     noise: float  # the variance of a reward around its mean
     relative_skew: float  # of the rewards, from −1 to 1
     information: Callable[[], Floats]  # ln(det Σ / λᵈ), for all arms or for each
     sample: Callable[[int, np.random.Generator], Floats]  # that many posterior draws of `mean`
     sparse_variance: Floats | None = None  # the part of each mean's variance that is the sparse model's
-
-    @property
-    def errors(self) -> Floats:
-        """The standard error of each mean."""
-        return np.sqrt(self.noise * self.leverage)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from optimist.arrays import Floats
-from optimist.policies.base import ContextualPolicy, LearnerOptions, Predictions, Round
+from optimist.policies.base import CALIBRATED, TEXTBOOK, ContextualPolicy, LearnerOptions, Predictions, Round
 from optimist.policies.selection import best_of
 
 # The calibrated bonus, in posterior standard deviations: more where rewards are rare, and less where failures are.
@@ -42,16 +43,9 @@ class LinUCB(ContextualPolicy):
     @property
     def options(self) -> LearnerOptions:
         calibrates = self.alpha is None and self.beta is None
-        return LearnerOptions(
-            caps_outliers=calibrates,
-            corrects_delay=calibrates,
-            may_lag=calibrates,
-            has_sparse_model=calibrates,
-            notices_change=calibrates,
-            corrects_position=calibrates,
-            penalty=self.lambda_ or (None if calibrates else 1.0),
-            intercept=calibrates if self.intercept is None else self.intercept,
-        )
+        options = CALIBRATED if calibrates else TEXTBOOK
+        intercept = calibrates if self.intercept is None else self.intercept
+        return replace(options, penalty=self.lambda_ or options.penalty, intercept=intercept)
 
     def probabilities_and_bonuses(
         self, predictions: Predictions, round_: Round, rng: np.random.Generator

@@ -17,16 +17,20 @@ def best_of(scores: Floats, eligible: Bools) -> Floats:
     """Return the probability of each arm, along the last axis, when the highest eligible score wins and ties break at
     random.
     """
-    scores = np.where(eligible, scores, -np.inf)
-    leaders = scores == scores.max(axis=-1, keepdims=True)
-    probabilities: Floats = leaders / leaders.sum(axis=-1, keepdims=True)
+    scores = _among(scores, eligible)
+    leaders = (scores == np.maximum.reduce(scores, -1, keepdims=True)).astype(float)
+    has_ties = np.count_nonzero(leaders) * leaders.shape[-1] > leaders.size
+    probabilities: Floats = leaders / leaders.sum(axis=-1, keepdims=True) if has_ties else leaders
     return probabilities
 
 
 def draw(probabilities: Floats, round_: Round, rng: np.random.Generator) -> Ints:
     """Return one arm for each request, from [requests, arms] probabilities."""
-    cumulative = probabilities.cumsum(axis=1)
-    arms: Ints = (cumulative > rng.random((round_.size, 1)) * cumulative[:, -1:]).argmax(axis=1)
+    if np.count_nonzero(probabilities) == round_.size:  # nothing is left to chance
+        arms: Ints = probabilities.argmax(1)
+    else:
+        cumulative = probabilities.cumsum(axis=1)
+        arms = (cumulative > rng.random((round_.size, 1)) * cumulative[:, -1:]).argmax(axis=1)
     for request, arm in round_.imposed.items():
         arms[request] = arm
     return arms
@@ -53,28 +57,42 @@ def contextual_selection(
 ) -> Selection:
     """Draw arms as the policy weighs them, and keep them up to the one after which the model must be updated."""
     probabilities, bonus = policy.probabilities_and_bonuses(predictions, round_, rng)
-    arms, requests = draw(probabilities, round_, rng), np.arange(round_.size)
-    blocks = [0] * round_.size if shares_regression else arms.tolist()
-    leverage = predictions.leverage[requests, arms]
-    size = round_.size
-    if predictions.sparse_variance is not None:  # that part shrinks only with decisions on the same action
-        sparse = predictions.sparse_variance[requests, arms] / predictions.noise
-        leverage, ids = leverage - sparse, [each[arm] for each, arm in zip(round_.ids, arms.tolist(), strict=True)]
-        size = _count_within(ids, sparse.clip(max=MAX_LEVERAGE / SAME_ACTION).tolist(), MAX_LEVERAGE)
-    size = min(size, _count_within(blocks, leverage.tolist(), MAX_LEVERAGE / response_rate))
-    chosen = requests[:size], arms[:size]
+    arms = draw(probabilities, round_, rng).tolist()
+    if round_.size > 1:
+        del arms[_current_for(arms, predictions, round_, shares_regression, response_rate) :]
     # What each decision gives up in one draw from the posterior. Summed, that estimates the regret.
     sample = predictions.mean + predictions.errors * rng.standard_normal(predictions.mean.shape)
-    gaps = np.where(round_.eligible, sample, -np.inf).max(axis=1)[:size] - sample[chosen]
-    columns = arms[:size].tolist(), probabilities[chosen].tolist(), bonus[chosen].tolist(), gaps.tolist()
-    return Selection(*columns, predictions.mean[0], bonus[0])
+    best = np.maximum.reduce(_among(sample, round_.eligible), 1).tolist()
+    selection = Selection(arms, [], [], [], predictions.mean[0], bonus[0])
+    for cell in enumerate(arms):
+        selection.probabilities.append(probabilities.item(cell))
+        selection.bonuses.append(bonus.item(cell))
+        selection.gaps.append(best[cell[0]] - sample.item(cell))
+    return selection
+
+
+def _among(scores: Floats, eligible: Bools) -> Floats:
+    """Return the scores with −∞ for the arms that are not eligible. Looking at the bytes is far quicker than `all`."""
+    return np.where(eligible, scores, -np.inf) if 0 in eligible.tobytes() else scores
+
+
+def _current_for(
+    arms: list[int], predictions: Predictions, round_: Round, is_shared: bool, response_rate: float
+) -> int:
+    """Count the decisions up to the one after which the model must be updated."""
+    size, leverage = len(arms), list(map(predictions.leverage.item, enumerate(arms)))
+    if predictions.sparse_variance is not None:  # that part shrinks only with decisions on the same action
+        sparse = predictions.sparse_variance[np.arange(size), arms] / predictions.noise
+        leverage, ids = (leverage - sparse).tolist(), [each[arm] for each, arm in zip(round_.ids, arms, strict=True)]
+        size = _count_within(ids, sparse.clip(max=MAX_LEVERAGE / SAME_ACTION).tolist(), MAX_LEVERAGE)
+    return min(size, _count_within([0] * len(arms) if is_shared else arms, leverage, MAX_LEVERAGE / response_rate))
 
 
 def _count_within(blocks: Sequence[Hashable], amounts: list[float], limit: float) -> int:
     """Count the rows up to the first one that takes its block's total past the limit."""
     totals: dict[Hashable, float] = {}
-    for count, (block, amount) in enumerate(zip(blocks, amounts, strict=True), 1):
-        totals[block] = total = totals.get(block, 0.0) + amount
+    for row, block in enumerate(blocks):
+        totals[block] = total = totals.get(block, 0.0) + amounts[row]
         if total > limit:
-            return count
+            return row + 1
     return len(blocks)

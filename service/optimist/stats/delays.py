@@ -45,6 +45,11 @@ class Delays(Stored):
         self._pooled: Floats = np.ones(1)
         self._arrived: Floats = np.ones((1, 0))  # [ages, arms]
 
+    @property
+    def are_prompt(self) -> bool:
+        """Whether all rewards so far have come at once."""
+        return len(self._ages) == 1
+
     def grow(self, arms: int) -> None:
         """Make room for that many arms. New ones start with the pooled delays."""
         known = self._counts.shape[1]
@@ -85,7 +90,7 @@ class Delays(Stored):
 
     def as_exponential(self) -> tuple[float, float]:
         """Return the share of the rewards that come late, and their mean delay, were it exponential."""
-        if len(self._ages) == 1:
+        if self.are_prompt:
             return 0.0, 1e-9
         shares, delays = np.diff(self._pooled), (self._ages[1:] + self._ages[:-1]) / 2
         mean = max(float(shares @ delays), 1e-9)
@@ -97,9 +102,7 @@ class Delays(Stored):
         return np.interp(ages, self._ages, self._pooled)
 
     def arrived_by(self, ages: Floats) -> Floats:
-        """Return the same for each arm, as [ages, arms], or as one column while all rewards come at once."""
-        if len(self._ages) == 1:
-            return np.ones((len(ages), 1))
+        """Return the same for each arm, as [ages, arms]."""
         place = np.interp(ages, self._ages, np.arange(float(len(self._ages))))
         below = np.minimum(place.astype(np.intp), len(self._ages) - 2)
         lower = self._arrived[below]

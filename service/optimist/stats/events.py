@@ -6,6 +6,7 @@ from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 
 from optimist.arrays import Bools, Floats, Ints
 from optimist.schema.answers import Reason
@@ -35,8 +36,7 @@ class Labels(NamedTuple):
 NO_LABELS = Labels()
 
 
-@dataclass(slots=True)
-class Trials:
+class Trials(Struct):
     """The trials that some decisions belong to. A trial is a unit, or else one request that had none."""
 
     slots: Ints  # of the arm that each was assigned
@@ -49,16 +49,14 @@ class Trials:
         return Trials(self.slots[wanted], self.flags[wanted], self.assigned_at[wanted], self.enrols[wanted])
 
 
-@dataclass(slots=True)
-class TrialTotals:
+class TrialTotals(Struct):
     """The sum of each trial's rewards, and how many of its decisions have had one."""
 
     sums: Floats
     rewarded: Floats
 
 
-@dataclass(slots=True)
-class TrialUpdates:
+class TrialUpdates(Struct):
     """What rewards and exposures did to their trials."""
 
     trials: Trials
@@ -73,8 +71,7 @@ class TrialUpdates:
         return TrialUpdates(self.trials.where(wanted), before, after, self.delays[wanted], _kept(self.labels, wanted))
 
 
-@dataclass(slots=True)
-class Decisions:
+class Decisions(Struct):
     """Logged decisions, with one array for each field."""
 
     slots: Ints  # which arm; see `Definition.slots`
@@ -109,8 +106,7 @@ class Reward(NamedTuple):
     payload: bytes
 
 
-@dataclass(slots=True)
-class Rewards:
+class Rewards(Struct):
     """Logged rewards. Each moves one decision's reward from `previous` to `values`."""
 
     slots: Ints
@@ -147,8 +143,7 @@ class Rewards:
         )
 
 
-@dataclass(slots=True)
-class ImportedResults:
+class ImportedResults(Struct):
     """Imported results. A row stands for `counts` decisions that each earned its value, or NaN for silence."""
 
     slots: Ints

@@ -18,6 +18,8 @@ from optimist.stored import Stored
 # Delay and drift are refitted once the rewards have grown by this factor. A baseline that moves is soon out of date.
 REFIT, REFIT_DRIFTING = 1.25, 1.05
 MIN_WEIGHT = 0.25
+MIN_DRIFT_REWARDS = 8  # fewer cannot show drift
+_ALL_KNOWN = np.broadcast_to(1.0, (CAPACITY, 1))
 
 
 class Corrected(NamedTuple):
@@ -70,6 +72,11 @@ class Evidence(Stored):
         return self.reward.missing == "zero"
 
     @property
+    def has_pending(self) -> bool:
+        """Whether recent decisions count as 0 only in part, because rewards take time."""
+        return self.missing_is_zero and not self.delays.are_prompt
+
+    @property
     def observed(self) -> Floats:
         """How many outcomes each arm's plain mean rests on."""
         return self.decisions if self.missing_is_zero else self.rewarded
@@ -90,16 +97,16 @@ class Evidence(Stored):
     def outcomes(self, now: float) -> tuple[Floats, Floats]:
         """Return the share of outcomes that are known, and the counts that it applies to, by cohort and arm."""
         timeline = self.timeline
-        if not self.missing_is_zero:
-            return np.ones((timeline.size, 1)), timeline.rewarded
+        if not self.has_pending:
+            return _ALL_KNOWN[: timeline.size], timeline.decisions if self.missing_is_zero else timeline.rewarded
         return timeline.known_shares(self.delays.arrived_by(now - timeline.times)), timeline.decisions
 
     def corrected(self, now: float) -> Corrected:
         """Return each arm's totals, with delay and shared drift taken out."""
         shares, counts = self.outcomes(now)
-        known = shares * counts
-        drift = self._baseline[: len(known)] @ known if self._is_drifting else 0.0
-        return Corrected(np.maximum(known.sum(axis=0), self.rewarded), self.sums - drift)
+        known = shares * counts if self.has_pending else counts
+        sums = self.sums - self._baseline[: len(known)] @ known if self._is_drifting else self.sums
+        return Corrected(np.maximum(np.add.reduce(known), self.rewarded), sums)
 
     def estimates(self, now: float) -> Estimates:
         """Estimate each arm's mean reward."""
@@ -201,7 +208,7 @@ class Evidence(Stored):
         self._fitted_on = float(self.rewarded.sum())
         if self.missing_is_zero:
             self.delays.fit(now - timeline.times, timeline.decisions - timeline.imported, self.reward.window_s)
-        if self._corrects_drift:
+        if self._corrects_drift and (self._fitted_on >= MIN_DRIFT_REWARDS or self._is_drifting):
             self._fit_drift(now)
 
     def _fit_drift(self, now: float) -> None:

@@ -89,8 +89,10 @@ class Gram(Stored):
 
     def leverage(self, vectors: Floats) -> Floats:
         """Return xᵀΣ⁻¹x for every row and block: [rows, d] to [rows, blocks]."""
-        products: Floats = np.vecdot(vectors @ self.inverse, vectors).T
-        return np.maximum(products, 0)
+        rows, dimensions = vectors.shape
+        projected = vectors.dot(self.inverse.reshape(-1, dimensions).T).reshape(rows, -1, dimensions)
+        products: Floats = np.vecdot(projected, vectors[:, None])
+        return np.maximum(products, 0.0)
 
     def inverse_root(self) -> Floats:
         """Return a matrix R with RRᵀ = Σ⁻¹, for the first block."""

@@ -102,9 +102,10 @@ class Regression(Stored):
 
         `vectors` is [requests, d] for a model per arm, and [requests, arms, d] for a shared one.
         """
-        rows = vectors.reshape(-1, vectors.shape[-1])
-        shape = (len(vectors), -1)
-        return (rows @ theta.T).reshape(shape), self.seen.leverage(rows).reshape(shape)
+        if vectors.ndim == 2:
+            return vectors.dot(theta.T), self.seen.leverage(vectors)
+        mean, leverage = self.predict(theta, vectors.reshape(-1, vectors.shape[-1]))
+        return mean.reshape(len(vectors), -1), leverage.reshape(len(vectors), -1)
 
     def _grams(self) -> list[Gram]:
         return [self.seen, self.rewarded] if self.rewarded else [self.seen]

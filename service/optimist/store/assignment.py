@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import msgpack
+from msgspec import Struct
 
 from optimist.experiments.config import Config
 from optimist.schema.answers import Reason
@@ -15,8 +16,7 @@ from optimist.store.records import MICROSECONDS, TrialStart
 _pack = msgpack.Packer().pack  # making a packer costs more than using it
 
 
-@dataclass(slots=True)
-class ServedArm:
+class ServedArm(Struct):
     """One decision, as an answer needs it."""
 
     arm: str
@@ -35,8 +35,7 @@ class Trial:
     segment: str | None = None
 
 
-@dataclass(slots=True)
-class Assignment:
+class Assignment(Struct):
     """The latest decisions under a key. It is stored as their 16-byte position, followed by the bytes from `pack`."""
 
     at: int
@@ -49,7 +48,7 @@ class Assignment:
 
     @staticmethod
     def pack(
-        served: list[ServedArm], flags: int, earlier_trial: Trial | None, segment: str | None, slots: list[str]
+        served: Sequence[ServedArm], flags: int, earlier_trial: Trial | None, segment: str | None, slots: Sequence[str]
     ) -> bytes:
         """Return the bytes that follow the position."""
         ranks = [(s.arm, 1 if s.probability == 1 else s.probability, REASON_CODES[s.reason], s.size) for s in served]

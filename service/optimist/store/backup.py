@@ -98,7 +98,7 @@ async def restore(store: Store, path: Path, names: list[str], *, replace: bool, 
             if not await run_script(store.router, "restore", name, {"replace": replace}, more_keys=staged):
                 raise InputError(f"Experiment {name!r} was created during the restore. Pass --replace to overwrite it.")
             await store.drop_digest(name)
-            await store.registry.stamp(name)
+            await store.registry.add(name)
             staged = None
             done()
     finally:

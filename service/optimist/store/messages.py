@@ -1,10 +1,10 @@
 """What is sent to the scripts that read and extend the log, and what comes back. Lua uses the same field names."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import msgpack
+from msgspec import Struct, structs
 
 from optimist.store.records import MICROSECONDS
 
@@ -17,15 +17,15 @@ RewardStatus = Literal[
 ImportStatus = Literal[b"applied", b"duplicate", b"stale", b"out_of_order"]
 
 
-class Claim(TypedDict):
+class Claim(NamedTuple):
     """Decisions under a unit or request id. They are logged only if that key holds nothing, or what is expected."""
 
     key: bytes
     by_unit: bool
     records: bytes
     assignment: bytes  # to be stored under the key, after the position of the records
-    expected: NotRequired[bytes]
-    previous_unit: NotRequired[bytes]  # becomes the same unit, if the key is new
+    expected: bytes | Literal[False]  # a Lua array cannot hold nil
+    previous_unit: bytes | Literal[False]  # becomes the same unit, if the key is new
 
 
 class RewardRules(TypedDict):
@@ -50,8 +50,7 @@ class Feedback(TypedDict, total=False):
     rules: RewardRules  # of that metric
 
 
-@dataclass
-class Commit:
+class Commit(Struct):
     """One experiment's batch of decisions and feedback, as `commit.lua` takes it."""
 
     writer: bytes
@@ -60,25 +59,38 @@ class Commit:
     position: int  # how far the writer has folded
     start_by: int = 0  # on Redis's clock. It is refused after that
     must_be_current: bool = False  # refuse the batch if the log has gone on from `position`
-    records: bytes = b""  # of the decisions that have no key
-    claims: list[Claim] = field(default_factory=list)
-    feedback: list[Feedback] = field(default_factory=list)
+    claims: list[Claim] | None = None
+    feedback: list[Feedback] | None = None
     rules: RewardRules | None = None  # if the feedback has rewards
-    attachments: dict[bytes, bytes] = field(default_factory=dict)  # see `engine/attachments.py`
+    attachments: dict[bytes, bytes] | None = None  # see `engine/attachments.py`
+    records: bytes = b""  # of the decisions that have no key
+
+    def add_feedback(self, feedback: list[Feedback]) -> int:
+        """Add rewards or exposures, and return the place of the first among the receipt's statuses."""
+        earlier = self.feedback or []
+        self.feedback = earlier + feedback
+        return len(earlier)
+
+    def attach(self, name: bytes, content: bytes) -> None:
+        """Add an attachment."""
+        self.attachments = self.attachments or {}
+        self.attachments[name] = content
+
+    def arguments(self) -> tuple[bytes, bytes]:
+        """Return the script's two arguments: its other fields as MessagePack values in a row, and its records."""
+        return pack(structs.astuple(self)[:-1])[1:], self.records  # the first byte would make them an array
 
 
-@dataclass(slots=True)
-class Tail:
+# Naming the fields costs Redis more than a command does. So these are sent in order, and named by a Lua function.
+LUA_TYPES = {"Claim": Claim._fields, "Commit": Commit.__struct_fields__[:-1]}
+
+
+class Tail(Struct):
     """The frames that a reader lacked."""
 
     now: int
     head: int  # more frames follow if the last one here is earlier than this
     frames: list[tuple[int, bytes]] | Literal[False]  # False: the log does not go on from the reader's position
-
-    @classmethod
-    def of(cls, now: int, reply: dict[bytes, Any]) -> Self:
-        """Read it from a script's reply."""
-        return cls(now, reply[b"head"], reply[b"frames"])
 
 
 class Scan(NamedTuple):
@@ -89,9 +101,8 @@ class Scan(NamedTuple):
     frames: list[tuple[int, bytes]]
 
 
-@dataclass(slots=True)
-class Receipt:
-    """What became of a batch that Redis accepted."""
+class Receipt(Struct):
+    """What became of a batch that Redis accepted. `commit.lua` packs the fields in this order."""
 
     at: int  # the time of its frame
     closed: int  # no decision up to this time can be rewarded, whatever the window is now
@@ -99,33 +110,27 @@ class Receipt:
     statuses: list[RewardStatus]  # for each piece of feedback
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(Tail):
     """Redis's answer to one `Commit`."""
 
-    tail: Tail
     receipt: Receipt | None  # None if the batch was refused, as stale or late, and nothing was written
 
     def lag(self) -> float:
         """Return the age in seconds of the oldest frame that the batch was scored without."""
-        frames = self.tail.frames
+        frames = self.frames
         if not frames or (self.receipt and frames[0][0] == self.receipt.at):
             return 0.0
-        return max(self.tail.now - frames[0][0], 0) / MICROSECONDS
+        return max(self.now - frames[0][0], 0) / MICROSECONDS
 
 
-def parse_replies(packed: bytes, *own_frames: bytes) -> Iterator[Reply | None]:
+def parse_replies(now: int, *values: Any) -> Iterator[Reply | None]:
     """Read what `commit.lua` returned. None stands for an experiment that does not exist."""
-    result = unpack(packed)
-    for reply, own_frame in zip(result[b"replies"], own_frames, strict=True):
-        if not reply:
-            yield None
-            continue
+    in_turn = iter(values)
+    for head, missing, receipt, own_frame in zip(in_turn, in_turn, in_turn, in_turn):  # noqa: B905
+        frames = unpack(missing) if missing else []
         if own_frame:
-            reply[b"frames"].append((reply[b"head"], own_frame))
-        if receipt := reply.get(b"receipt"):
-            receipt = Receipt(receipt[b"at"], receipt[b"closed"], receipt[b"claims"], receipt[b"statuses"])
-        yield Reply(Tail.of(result[b"now"], reply), receipt)
+            frames.append((head, own_frame))
+        yield Reply(now, head, frames, Receipt(*unpack(receipt)) if receipt else None) if head else None
 
 
 def unpack(packed: bytes) -> Any:

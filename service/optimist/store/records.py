@@ -8,12 +8,12 @@ trial      only if it is flagged `RETURNING`: the time, offset, slot and flags o
 """
 
 import struct
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import msgpack
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from optimist.arrays import Bools, Floats
@@ -92,8 +92,7 @@ def returning(record: bytes, start: TrialStart, *, switches: bool) -> bytes:
     return size + flagged(record, RETURNING)[2:] + _TRIAL.pack(*start, switches, False)
 
 
-@dataclass(slots=True)
-class Records:
+class Records(Struct):
     """Logged decisions: their fixed-size heads as one array, and the rest of each."""
 
     heads: NDArray[Any]

@@ -15,7 +15,7 @@ from optimist.store import frames
 from optimist.store.connection.node import Command, Node
 from optimist.store.connection.router import TIMEOUT_S, Router
 from optimist.store.keys import Keys, keys_of
-from optimist.store.messages import pack
+from optimist.store.messages import LUA_TYPES, pack
 from optimist.store.snapshot import FORMAT, damaged, too_new
 
 # These change what callers are told has happened, so they wait for a replica.
@@ -41,7 +41,7 @@ async def run_script(
     command: Command = ("EVALSHA", digest, len(keys), *keys, pack(args), *blobs)
 
     async def call(node: Node) -> Any:
-        send: Any = node.write if script in _ACKNOWLEDGED else lambda words: node.redis.execute_command(*words)  # type: ignore[no-untyped-call]
+        send = node.write if script in _ACKNOWLEDGED else node.read
         try:
             try:
                 return await send(command)
@@ -77,9 +77,16 @@ def _declarations() -> list[str]:
     constants |= {"DEFERRED": events.DEFERRED, "HAS_UNIT": events.HAS_UNIT, "RETURNING": events.RETURNING}
     return [
         *(f"local {name} = {value!r}" for name, value in constants.items()),
+        *(_constructor(name, fields) for name, fields in LUA_TYPES.items()),
         f"local {keys}",
         f"local function use_keys(n) {keys} = unpack(KEYS, {count} * (n - 1) + 1, {count} * n) end",
     ]
+
+
+def _constructor(name: str, fields: Sequence[str]) -> str:
+    """Return a Lua function that takes these fields in order, and returns a table of them."""
+    table = ", ".join(f"{field} = {field}" for field in fields)
+    return f"local function {name}({', '.join(fields)}) return {{ {table} }} end"
 
 
 def source_of(name: str) -> str:

@@ -7,11 +7,11 @@ Arrays are in NumPy's `.npy` format, so `numpy.load` reads them with no help fro
 import io
 import zlib
 from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
-from itertools import chain, count, takewhile
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from optimist.errors import UnreadableError
@@ -21,7 +21,6 @@ from optimist.store import migration
 from optimist.stored import Arrays
 
 FORMAT = 2
-SMALL_ARRAY_BYTES = 2**14
 PIECE_BYTES = 2**19
 
 
@@ -39,16 +38,24 @@ def pack(model: Model, revision: int | None) -> dict[bytes, bytes]:
 
     `revision` is the time of the model's definition frame, or None for its first definition.
     """
-    fields = {b"format": b"%d" % FORMAT, b"definition": model.definition.model_dump_json().encode()}
+    return _packed(model.definition, revision, model.dump())
+
+
+def pack_new(definition: Definition) -> dict[bytes, bytes]:
+    """Return the fields of a new experiment's snapshot. It needs no arrays, since all have their initial values."""
+    return _packed(definition, None, {})
+
+
+def _packed(definition: Definition, revision: int | None, arrays: Arrays) -> dict[bytes, bytes]:
+    fields = {b"format": b"%d" % FORMAT, b"definition": definition.model_dump_json().encode()}
     if revision is not None:
         fields[b"revision"] = b"%d" % revision
-    for name, array in model.dump().items():
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        buffer.seek(0)
-        fields.update(
-            zip(_fields_for(f"{name}.npy".encode()), iter(partial(buffer.read, PIECE_BYTES), b""), strict=False)
-        )
+    for name, array in arrays.items():
+        content, field = array.ravel().view(np.uint8).data, f"{name}.npy".encode()
+        header = _header(array.dtype, array.shape)
+        fields[field] = header + content[: PIECE_BYTES - len(header)]
+        for number, start in enumerate(range(PIECE_BYTES - len(header), len(content), PIECE_BYTES), 1):
+            fields[_piece_field(field, number)] = bytes(content[start : start + PIECE_BYTES])
     return fields | {b"checksum": _checksum(fields)}
 
 
@@ -81,17 +88,24 @@ def arrays_in(fields: Mapping[bytes, bytes]) -> Arrays:
     }
 
 
+# A model has about a hundred arrays, most of them tiny, and their headers cost NumPy far more than their contents.
+@lru_cache(1024)
+def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    npy.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+@lru_cache(1024)
+def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy.read_magic(file := io.BytesIO(header))
+    return npy.read_array_header_1_0(file)
+
+
 def _array_in(file: bytes) -> NDArray[Any]:
-    """Read a `.npy` file. A new model's are small and alike in every experiment, so each is parsed once."""
-    return _parsed_once(file).copy() if len(file) <= SMALL_ARRAY_BYTES else _parsed(file)
-
-
-def _parsed(file: bytes) -> NDArray[Any]:
-    array: NDArray[Any] = np.load(io.BytesIO(file), allow_pickle=False)
-    return array
-
-
-_parsed_once = lru_cache(512)(_parsed)
+    start = file.index(b"\n", npy.MAGIC_LEN + 2) + 1
+    shape, is_fortran, dtype = _read_header(file[:start])
+    return np.frombuffer(file, dtype, offset=start).reshape(shape, order="F" if is_fortran else "C").copy()
 
 
 def parts_of(fields: Mapping[bytes, bytes]) -> Iterator[list[bytes]]:
@@ -126,12 +140,15 @@ def too_new(name: str, stored_format: int) -> UnreadableError:
     )
 
 
-def _fields_for(first: bytes) -> Iterator[bytes]:
-    return chain([first], (b"%b.%d" % (first, number) for number in count(1)))
+def _piece_field(first: bytes, number: int) -> bytes:
+    return b"%b.%d" % (first, number)
 
 
 def _joined(fields: Mapping[bytes, bytes], first: bytes) -> bytes:
-    return b"".join(fields[field] for field in takewhile(fields.__contains__, _fields_for(first)))
+    pieces = [fields[first]]
+    while piece := fields.get(_piece_field(first, len(pieces))):
+        pieces.append(piece)
+    return b"".join(pieces)
 
 
 def _checksum(fields: Mapping[bytes, bytes]) -> bytes:

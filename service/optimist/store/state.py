@@ -3,7 +3,7 @@
 import logging
 
 from optimist.errors import UnreadableError
-from optimist.models.model import Allowance, Model
+from optimist.models.model import Model
 from optimist.store import frames
 from optimist.store.fold import fold, fold_events
 from optimist.store.ids import Signer
@@ -26,7 +26,9 @@ class State:
         self.position = self.folded = position  # of its last frame, and of the last that the model has
         self.revision = revision  # the position of its definition
         self.is_damaged = False
-        self.allowance = Allowance(0, 0, 0.0)  # what is left of it, while frames are waiting
+        self._measure()
+        self._decisions = self._rewards = 0  # that are waiting
+        self._due = 0.0  # when they must be folded
         self._waiting: list[tuple[int, bytes]] = []
         self._exact: State | None = None
 
@@ -40,6 +42,7 @@ class State:
             self.flush()
             self.position = self.folded = at
             fold(self.model, at, frame)
+            self._measure()
         except Exception:
             raise self._damage() from None
         if frame.startswith(frames.DEFINITION):
@@ -47,7 +50,7 @@ class State:
 
     def pass_time(self, now: int) -> None:
         """Take note that the log has no further frame before that time."""
-        if self._waiting and now >= self.allowance.until * MICROSECONDS:
+        if self._waiting and now >= self._due:
             self.flush()
 
     def flush(self) -> None:
@@ -56,6 +59,7 @@ class State:
             waiting, self._waiting, self._exact, self.folded = self._waiting, [], None, self.position
             try:
                 fold_events(self.model, waiting)
+                self._measure()
             except Exception:
                 raise self._damage() from None
 
@@ -73,15 +77,18 @@ class State:
         """Return a packed copy of the model, without the frames that are waiting."""
         return Snapshot(self.folded, self.revision, self.model.definition, pack(self.model, self.revision))
 
+    def _measure(self) -> None:
+        """Note what every batch needs to know of the model, and only a fold can change."""
+        self.allowance, self.is_slow = self.model.allowance(), self.model.learner.is_slow
+
     def _add_events(self, at: int, frame: bytes) -> None:
         if not self._waiting:
-            self.allowance = self.model.allowance(at / MICROSECONDS)
+            self._decisions, self._rewards, self._due = 0, 0, self.model.lags_until(at / MICROSECONDS) * MICROSECONDS
         self._waiting.append((at, frame))
-        self.position, self._exact, allowance = at, None, self.allowance
-        decisions, entries = frames.count_events(frame, allowance.decisions)
-        allowance.decisions -= decisions
-        allowance.rewards -= entries
-        if allowance.decisions <= 0 or allowance.rewards < 0:
+        self.position, self._exact = at, None
+        decisions, entries = frames.count_events(frame, self.allowance.decisions)
+        self._decisions, self._rewards = self._decisions + decisions, self._rewards + entries
+        if self._decisions >= self.allowance.decisions or self._rewards > self.allowance.rewards:
             self.flush()
 
     def _damage(self) -> UnreadableError:

@@ -16,7 +16,6 @@ import msgspec
 
 from optimist.errors import OptimistError, RedisRefusedError, UnavailableError, UnknownExperimentError, UnreadableError
 from optimist.experiments.definition import Definition
-from optimist.models.model import Model
 from optimist.stats.events import ImportedResults, RewardOutcomes
 from optimist.store import frames, snapshot
 from optimist.store.assignment import Assignment
@@ -74,7 +73,7 @@ class Store:
 
         With `is_reset`, `replaces` is a revision, and decisions since then do not matter.
         """
-        fields = snapshot.pack(Model(definition), None)
+        fields = snapshot.pack_new(definition)
         condition = {"field": "revision" if is_reset else "head", "expected": str(replaces or "")}
         args = {
             **condition,
@@ -83,9 +82,9 @@ class Store:
             "change": msgpack.packb(change),
         }
         # Registering before survives a crash in between, and registering after survives a concurrent `delete`.
-        await self.registry.stamp(name)
+        await self.registry.add(name)
         created = await self._run("create", name, args, *chain(*fields.items()))
-        await self.registry.stamp(name)
+        await self.registry.add(name)
         return bool(created)
 
     async def delete(self, name: str) -> bool:
@@ -95,7 +94,7 @@ class Store:
         await self.router.with_retries(keys[0], lambda node: node.write(("UNLINK", *keys)))
         await self.registry.remove(name)
         if await self.router.command(keys[0], lambda redis: redis.exists(keys[0])):
-            await self.registry.stamp(name)
+            await self.registry.add(name)
         return bool(existed)
 
     async def define(
@@ -108,10 +107,7 @@ class Store:
             "lifetimes": _lifetimes(definition),
             "change": change and msgpack.packb(change),
         }
-        defined = await self._run("define", name, args, frames.pack_definition(definition))
-        if defined:
-            await self.registry.stamp(name)
-        return bool(defined)
+        return bool(await self._run("define", name, args, frames.pack_definition(definition)))
 
     async def changes(self, name: str) -> list[tuple[int, Authored]]:
         """Return the history of changes with their times, oldest first."""
@@ -134,27 +130,25 @@ class Store:
         (stored,) = await self.reward_states(name, [request_key])
         return Assignment.parse(stored) if stored else None
 
-    async def commit(self, commits: list[tuple[str, Commit]]) -> list[Reply | OptimistError]:
+    async def commit(self, commits: dict[str, Commit]) -> list[Reply | OptimistError]:
         """Record the batches of several experiments, by name, in one call. On a Cluster there can only be one."""
-        first, *others = names = [name for name, _ in commits]
-        keys = [key for name in others for key in keys_of(name)]
-        args = {"commits": [{**vars(commit), "records": None} for _, commit in commits]}
-        records = [commit.records for _, commit in commits]
+        first, *others = commits
+        keys = [*chain.from_iterable(map(keys_of, others))]
+        blobs = chain.from_iterable(map(Commit.arguments, commits.values()))
         try:
-            result = await self._run("commit", first, args, *records, more_keys=keys)
+            result = await self._run("commit", first, {}, *blobs, more_keys=keys)
         except (UnreadableError, RedisRefusedError) as error:
             if not others:
                 return [error]
             # The fault may be with one of them. Those that were recorded before it get their receipts again.
-            alone = await asyncio.gather(*(self.commit([each]) for each in commits))
+            alone = await asyncio.gather(*(self.commit({name: each}) for name, each in commits.items()))
             return [reply for (reply,) in alone]
-        replies = zip(names, parse_replies(*result), strict=True)
+        replies = zip(commits, parse_replies(*result), strict=True)
         return [reply or UnknownExperimentError(name) for name, reply in replies]
 
     async def read(self, name: str, position: int) -> Tail:
         """Return the frames that follow a position."""
-        reply = unpack(await self._run("read", name, {"position": position}))
-        return Tail.of(reply[b"now"], reply)
+        return Tail(*unpack(await self._run("read", name, {"position": position})))
 
     async def scan(self, name: str, after: int) -> Scan:
         """Return a few retained frames after a time."""
@@ -175,12 +169,12 @@ class Store:
         status: ImportStatus = await self._run("import", name, args, frames.pack_import(imported))
         return status
 
-    async def load(self, name: str) -> State:
-        """Return an experiment as of its snapshot."""
-        secret, position, flat = await self._run("load", name, {}, timeout_s=SNAPSHOT_TIMEOUT_S / 2)
+    async def load(self, name: str) -> tuple[State, Tail]:
+        """Return an experiment as of its snapshot, and the frames that follow."""
+        secret, position, flat, tail = await self._run("load", name, {}, timeout_s=SNAPSHOT_TIMEOUT_S / 2)
         read = partial(snapshot.unpack, name, snapshot.fields_of(flat))
         model, revision = await asyncio.to_thread(read) if sum(map(len, flat)) > snapshot.PIECE_BYTES else read()
-        return State(name, model, Signer(name, secret), int(position), revision or int(position))
+        return State(name, model, Signer(name, secret), int(position), revision or int(position)), Tail(*unpack(tail))
 
     async def save(self, name: str, saved: snapshot.Snapshot) -> None:
         """Save a snapshot. It is sent in pieces, so that Redis serves decisions in between."""
@@ -235,14 +229,11 @@ class Store:
         with suppress(UnavailableError):
             await self.router.command(digest_key(name), lambda redis: redis.unlink(digest_key(name)))
 
-    async def _ask_each(self, names: Iterable[str], command: Callable[[str], tuple[Any, ...]]) -> list[tuple[str, Any]]:
+    async def _ask_each(self, names: Iterable[str], command: Callable[[str], Command]) -> list[tuple[str, Any]]:
         """Send a read for each experiment, many to a round trip. A reply may be an error."""
 
         async def ask(group: list[str], node: Node) -> list[Any]:
-            async with node.redis.pipeline(transaction=False) as pipeline:
-                for name in group:
-                    pipeline.execute_command(*command(name))
-                return await pipeline.execute(raise_on_error=False)
+            return await node.read_each(list(map(command, group)))
 
         by_node: dict[str, list[str]] = defaultdict(list)
         for name in names:

@@ -103,12 +103,18 @@ class Node:
             self._replicated_at = 0.0
 
     async def read(self, command: Command) -> Any:
-        """Send a long read. This packs it far more quickly than redis-py's own methods do."""
+        """Send a command that need not wait for a replica, and return its reply."""
+        (reply,) = await self.read_each([command])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    async def read_each(self, commands: list[Command]) -> list[Any]:
+        """Send such commands in one round trip, and return a reply or an error for each."""
         pool: Any = self.redis.connection_pool
         connection = await pool.get_connection()
         try:
-            await connection.send_packed_command(hiredis.pack_command(command), check_health=False)  # type: ignore[arg-type]
-            return await connection.read_response()
+            return await _round_trip(connection, commands)
         finally:
             await pool.release(connection)
 
@@ -155,27 +161,33 @@ class Node:
         self._free.append(connection)
 
     async def _exchange(self, connection: Connection, commands: list[Command]) -> list[Any]:
-        """Return a reply or an error for each.
-
-        Whatever interrupts it closes the connection, so no reply can go astray.
-        """
+        """Return a reply or an error for each write."""
         if self._replicated_at is None:
             await self.probe()
         waits: list[Command] = [("WAIT", 1, REPLICA_WAIT_MS)] if self._replicated_at else []
-        replies: list[Any] = []
-        try:
-            packed = b"".join(map(hiredis.pack_command, commands + waits))  # type: ignore[arg-type]
-            await connection.send_packed_command(packed, check_health=False)
-            for _ in commands + waits:
-                try:
-                    replies.append(await connection.read_response())
-                except exceptions.ResponseError as error:
-                    replies.append(error)
-        except BaseException:
-            await connection.disconnect(nowait=True)
-            raise
+        replies = await _round_trip(connection, commands + waits)
         if waits and not (replicas := replies.pop()):
             raise UnconfirmedError
         if waits and not isinstance(replicas, int):
             raise exceptions.ReadOnlyError
         return replies
+
+
+async def _round_trip(connection: Connection, commands: list[Command]) -> list[Any]:
+    """Return a reply or an error for each command. This packs them far more quickly than redis-py's own methods do.
+
+    Whatever interrupts it closes the connection, so no reply can go astray.
+    """
+    replies: list[Any] = []
+    try:
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
+        await connection.send_packed_command(packed, check_health=False)
+        for _ in commands:
+            try:
+                replies.append(await connection.read_response())
+            except exceptions.ResponseError as error:
+                replies.append(error)
+    except BaseException:
+        await connection.disconnect(nowait=True)
+        raise
+    return replies

@@ -1,14 +1,15 @@
 #!lua
 -- uses: log expiring_hash units reward
 -- Logs a batch of decisions and rewards as one frame, for each of several experiments, and returns the frames that
--- its writer lacks. `messages.py` describes the fields. A reply without a receipt means that nothing was written.
+-- its writer lacks. `messages.py` describes the arguments, and reads the replies.
 local EMPTY = {}
 
 -- Adds the records of each claim to the parts of a frame, unless its key holds something unexpected.
 -- Returns the offset of each claim's records or else what its key holds, and the frame's new size.
 local function apply_claims(claims, at, parts, size)
   local results = {}
-  for i, claim in ipairs(claims) do
+  for i = 1, #claims do
+    local claim = Claim(unpack(claims[i]))
     local hash, key, stored = reward_states, claim.key
     if claim.by_unit then
       hash, key, stored = units, find_or_join_unit(key, claim.previous_unit)
@@ -52,63 +53,66 @@ local function apply_all_feedback(batch, meta, at, parts)
   return statuses, #records, counts
 end
 
--- Returns the reply, and the batch's own frame if that is the next which its writer lacks.
-local function commit(batch, records)
-  local meta = read_meta('head', 'floor', 'revision', 'window', 'closed', 'logged_bytes')
-  if not meta then return false end
-  local frames = missing_frames(meta, batch.position)
-  local reply = { head = meta.head, frames = frames }
-
-  -- A batch that is sent again, because its reply was lost, gets its first receipt.
+-- Says whether Redis has had this batch or a later one, and returns the receipt if it was this one.
+local function was_sent_before(batch, meta)
+  if batch.position == meta.head and not batch.feedback then return false end -- it would have extended the log
   local last = redis.call('HGET', RECEIPTS, batch.writer)
-  if last then
-    local _, last_sequence, start = struct.unpack('<I8I8', last)
-    if batch.sequence == last_sequence then
-      redis.call('HSET', RECEIPTS, batch.writer, last) -- `WAIT` covers only writes that its own connection made
-      reply.receipt = cmsgpack.unpack(last:sub(start))
-    end
-    if batch.sequence <= last_sequence then return reply end
-  end
-  -- Past its deadline, as when a frozen Redis resumes, its callers have been told that it failed.
-  local is_stale = batch.revision ~= meta.revision or (batch.must_be_current and batch.position ~= meta.head)
-  if now > batch.start_by or is_stale or not frames then return reply end
+  if not last then return false end
+  local _, last_sequence, start = struct.unpack('<I8I8', last)
+  if batch.sequence ~= last_sequence then return batch.sequence < last_sequence end
+  redis.call('HSET', RECEIPTS, batch.writer, last) -- `WAIT` covers only writes that its own connection made
+  return true, last:sub(start)
+end
 
+-- Writes a batch. Returns its receipt, its frame if it adds anything, and the log's new head.
+local function write(batch, records, meta)
   local at, parts, size = next_time(meta), { '', records }, HEADER_SIZE + #records
   local claims, statuses, applied, counts = EMPTY, EMPTY, 0, EMPTY
-  local uses_hashes = #batch.claims > 0 or #batch.feedback > 0 or next(batch.attachments)
-  if uses_hashes then
-    open_hashes()
-    for _, due in ipairs({ REWARD_STATES_DUE, UNITS_DUE }) do redis.call('XLEN', due) end -- fails early if damaged
-    claims, size = apply_claims(batch.claims, at, parts, size)
-    if size > HEADER_SIZE then attach(batch.attachments, at) end
-    statuses, applied, counts = apply_all_feedback(batch, meta, at, parts)
-  end
-  reply.receipt = { at = at, closed = meta.closed, claims = claims, statuses = statuses }
+  open_hashes()
+  if batch.claims then claims, size = apply_claims(batch.claims, at, parts, size) end
+  if batch.attachments and size > HEADER_SIZE then attach(batch.attachments, at) end
+  if batch.feedback then statuses, applied, counts = apply_all_feedback(batch, meta, at, parts) end
+  local receipt, frame = cmsgpack.pack({ at, meta.closed, claims, statuses })
 
-  local frame
   if size > HEADER_SIZE or applied > 0 then
     parts[1] = struct.pack(HEADER, EVENTS, size, applied)
-    frame, reply.head = table.concat(parts), at
+    frame = table.concat(parts)
     append(meta, at, frame, size > HEADER_SIZE and struct.unpack('<I2', frame, HEADER_SIZE + 1))
   end
-  if uses_hashes then
-    reward_states:flush(reply.head)
-    if units:flush(reply.head) then take_over(meta) end -- a login may join two units without a new decision
-  end
+  local head = frame and at or meta.head
+  reward_states:flush(head)
+  if units:flush(head) then take_over(meta) end -- a login may join two units without a new decision
   for status, count in pairs(counts) do redis.call('HINCRBY', META, status, count) end
   if frame or next(counts) then
-    local receipt = struct.pack('<I8I8', now, batch.sequence) .. cmsgpack.pack(reply.receipt)
-    redis.call('HSET', RECEIPTS, batch.writer, receipt)
+    redis.call('HSET', RECEIPTS, batch.writer, struct.pack('<I8I8', now, batch.sequence) .. receipt)
   end
-  return reply, (#frames > 0 and frames[#frames][1] or batch.position) == meta.head and frame
+  return receipt, frame, head
 end
 
-local replies, results = {}, { '' }
-for i, batch in ipairs(args.commits) do
+-- Returns the log's head, the frames that the writer lacks, the receipt, and the batch's own frame if that comes next.
+-- Without a receipt, nothing was written.
+local function commit(batch, records)
+  local meta = read_meta('head', 'floor', 'revision', 'window', 'closed', 'logged_bytes')
+  if not meta then return 0 end
+  local frames = missing_frames(meta, batch.position)
+  local missing = batch.position ~= meta.head and cmsgpack.pack(frames)
+
+  -- A batch that is sent again, because its reply was lost, gets its first receipt.
+  local is_repeat, first_receipt = was_sent_before(batch, meta)
+  if is_repeat then return meta.head, missing, first_receipt end
+  -- Past its deadline, as when a frozen Redis resumes, its callers have been told that it failed.
+  local is_stale = batch.revision ~= meta.revision or (batch.must_be_current and batch.position ~= meta.head)
+  if now > batch.start_by or is_stale or not frames then return meta.head, missing end
+
+  local receipt, frame, head = write(batch, records, meta)
+  return head, missing, receipt, (#frames > 0 and frames[#frames][1] or batch.position) == meta.head and frame
+end
+
+local replies = { now }
+for i = 1, (#ARGV - 1) / 2 do
   use_keys(i)
   forget_pages()
-  local reply, frame = commit(batch, ARGV[1 + i])
-  replies[i], results[1 + i] = reply, frame or ''
+  local head, missing, receipt, frame = commit(Commit(cmsgpack.unpack(ARGV[2 * i])), ARGV[2 * i + 1])
+  replies[4 * i - 2], replies[4 * i - 1], replies[4 * i], replies[4 * i + 1] = head, missing or '', receipt or '', frame or ''
 end
-results[1] = cmsgpack.pack({ now = now, replies = replies })
-return results
+return replies

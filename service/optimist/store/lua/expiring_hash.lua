@@ -3,25 +3,29 @@
 local ExpiringHash = {}
 ExpiringHash.__index = ExpiringHash
 
-local function expiring_hash(hash, due)
-  return setmetatable({ hash = hash, due = due, staged = {}, fields = {} }, ExpiringHash)
-end
+-- Turns to an experiment's keys. The tables are used again, since making them costs as much as a command.
+function ExpiringHash:open(hash, due) self.hash, self.due = hash, due end
 
 function ExpiringHash:get(field) return self.staged[field] or redis.call('HGET', self.hash, field) end
 
 -- Only stages the write: a script that fails midway keeps what it wrote, so all checks come first.
 function ExpiringHash:set(field, value)
-  if not self.staged[field] then self.fields[#self.fields + 1] = field end
-  self.staged[field] = value
+  local fields, staged = self.fields, self.staged
+  if not fields[1] then redis.call('XLEN', self.due) end -- fails if it is damaged
+  if not staged[field] then fields[#fields + 1] = field end
+  staged[field] = value
 end
 
 function ExpiringHash:flush(at)
-  if #self.fields == 0 then return false end
-  local pairs = {}
-  for i, field in ipairs(self.fields) do pairs[2 * i - 1], pairs[2 * i] = field, self.staged[field] end
+  local fields, staged = self.fields, self.staged
+  if not fields[1] then return false end
+  local pairs = { false, false }
+  redis.call('XADD', self.due, int(at) .. '-*', 'f', table.concat(fields))
+  for i = 1, #fields do
+    local field = fields[i]
+    pairs[2 * i - 1], pairs[2 * i], staged[field], fields[i] = field, staged[field], nil, nil
+  end
   call_sliced('HSET', self.hash, pairs)
-  redis.call('XADD', self.due, int(at) .. '-*', 'f', table.concat(self.fields))
-  self.staged, self.fields = {}, {}
   return true
 end
 
@@ -55,6 +59,10 @@ function ExpiringHash:expire(cutoff)
   return true
 end
 
-local reward_states, units
+local reward_states = setmetatable({ staged = {}, fields = {} }, ExpiringHash)
+local units = setmetatable({ staged = {}, fields = {} }, ExpiringHash)
 
-local function open_hashes() reward_states, units = expiring_hash(REWARD_STATES, REWARD_STATES_DUE), expiring_hash(UNITS, UNITS_DUE) end
+local function open_hashes()
+  reward_states:open(REWARD_STATES, REWARD_STATES_DUE)
+  units:open(UNITS, UNITS_DUE)
+end

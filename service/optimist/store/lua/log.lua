@@ -4,7 +4,7 @@
 -- so that one record is cheap to read.
 local SMALLEST_PAGE, LARGEST_PAGE, PAGE_RECORDS = 4096, 65536, 32
 local PAGE_OVERHEAD = 48 -- what the stream adds to a page within its allocation
-local TAIL_PAGES = 128
+local TAIL_PAGES, NO_FRAMES = 128, {}
 
 local function next_time(meta) return math.max(now, meta.head + 1) end
 
@@ -29,7 +29,9 @@ end
 
 local pages_read = {}
 
-local function forget_pages() pages_read = {} end
+local function forget_pages()
+  if next(pages_read) then pages_read = {} end
+end
 
 -- The page that holds that byte of a frame, and where in the frame it starts.
 local function read_page(at, offset)
@@ -82,6 +84,13 @@ end
 
 -- What a reader at `position` lacks: the next frames, or false if it must load the snapshot.
 local function missing_frames(meta, position)
-  if position == meta.head then return {} end
+  if position == meta.head then return NO_FRAMES end
   return continues(meta, position) and frames_after(position, TAIL_PAGES)
+end
+
+-- The same as a packed `Tail`, or false if the experiment does not exist.
+local function tail_after(position)
+  local meta = read_meta('head', 'floor')
+  redis.call('XLEN', LOG) -- fails if it is damaged, even for a reader that lacks nothing
+  return meta and cmsgpack.pack({ now, meta.head, missing_frames(meta, position) }) or false
 end

@@ -13,17 +13,18 @@ local LEASE = 5e6
 local time = redis.call('TIME')
 local now = args.now or time[1] * 1e6 + time[2]
 
--- Lua's own conversion to text keeps only 14 digits.
-local function int(number) return string.format('%d', number) end
+-- Lua's own conversion to text keeps only 14 digits. Most calls are for the time.
+local now_as_text = string.format('%d', now)
+local function int(number) return number == now and now_as_text or string.format('%d', number) end
 
 -- The named numbers of the meta hash, or nil if the experiment does not exist.
 -- A later release may take an experiment over while this one runs, so its format is checked every time.
 local function read_meta(...)
-  local names, values, meta = { ... }, redis.call('HMGET', META, ...), {}
+  local names, values = { ... }, redis.call('HMGET', META, ...)
   if not values[1] then return nil end
   local format = tonumber(redis.pcall('HGET', SNAPSHOT, 'format'))
   if format and format > FORMAT then error({ err = 'NEWER ' .. int(format) }) end
-  meta.format = format
+  local meta = { format = format }
   for i = 1, #names do meta[names[i]] = values[i] + 0 end -- fails if the hash is damaged
   return meta
 end
