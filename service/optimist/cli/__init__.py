@@ -1,5 +1,6 @@
 """The `optimist` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import gc
 import os
 from importlib.metadata import version
 from typing import Annotated
@@ -48,6 +49,7 @@ def main() -> None:
     # The matrices are small, and one worker has one core. This must be set before numpy is imported.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    gc.set_threshold(50_000)  # rows and requests leave few cycles, and looking for them would take a third of the time
     try:
         app(prog_name="optimist")
     except (InputError, StartupError, OptimistError) as error:

@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -17,6 +18,7 @@ from optimist.errors import InputError
 from optimist.offline.files.export import Entry, entries_in, holds_other_data, write_entries
 
 PAGE_LINES = 20_000
+BLOCK_BYTES = 2**17  # so few that their entries stay in the processor's cache
 
 
 def export(
@@ -83,7 +85,7 @@ class _Download:
         self, after: str | None, decisions: int, advance: Callable[[int], object]
     ) -> Iterator[tuple[bytes, list[Entry]]]:
         """Yield runs of lines with their entries. With `closed`, they end at the first that can still be rewarded."""
-        for text in self._pages(after, decisions):
+        for text in chain.from_iterable(map(_blocks_of, self._pages(after, decisions))):
             entries = entries_in(text)
             final = 0 if self.still_open else next((n for n, entry in enumerate(entries) if entry.open), len(entries))
             self.count, self.still_open = self.count + len(entries), self.still_open + len(entries) - final
@@ -97,6 +99,7 @@ class _Download:
             yield page
         if self.count:
             err.print(f"Resuming after {self.count:,} decisions.")
+        sys.setswitchinterval(0.0002)  # or else the download waits 5 ms for its turn after each piece
         with ThreadPoolExecutor(1) as pool:  # the service makes the next page while this one is written
             coming = pool.submit(self._fetch, after)
             while self.count <= 2 * decisions:
@@ -121,6 +124,13 @@ class _Download:
             yield page
         self._lines.truncate(size)
         self._lines.seek(0, os.SEEK_END)
+
+
+def _blocks_of(page: bytes) -> Iterator[bytes]:
+    """Cut a page into runs of whole lines."""
+    start = 0
+    while start < len(page):
+        yield page[start : (start := page.find(b"\n", start + BLOCK_BYTES) + 1 or len(page))]
 
 
 def _last_id(page: bytes) -> str:

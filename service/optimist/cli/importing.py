@@ -2,6 +2,8 @@
 
 import hashlib
 import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +17,8 @@ from optimist.errors import InputError
 
 if TYPE_CHECKING:
     from optimist.offline.files.results import ResultsFile
+
+PARTS_AT_ONCE, BYTES_AT_ONCE = 4, 2**18
 
 
 def import_results(
@@ -55,14 +59,36 @@ def import_results(
             return
         checked.seek(0)
         with progress("Importing", len(sizes)) as advance:
-            for place, (rows, size) in enumerate(zip(checked, sizes, strict=True)):
-                body = b'{"id":"%b","part":%d,"rows":[%b]}' % (digest.hexdigest().encode(), place, rows)
-                outcome = content_of(remote.send("POST", f"{path_of(experiment)}/import", content=body))
-                counts[outcome["status"]] += size
+            for status, place in _send(partial(_post, remote, experiment, digest.hexdigest()), checked):
+                counts[status] += sizes[place]
                 advance()
     before = f" {counts['duplicate']:,} had been imported before." if counts["duplicate"] else ""
     figures = {"imported": counts["applied"], "already_imported": counts["duplicate"]}
     _print(as_json, figures, f"Imported {counted(counts['applied'], 'decision')}.{before}")
+
+
+def _send(post: Callable[[list[tuple[int, bytes]]], str], lines: Iterable[bytes]) -> Iterator[tuple[str, int]]:
+    """Send the numbered parts, and yield the status of each. Small ones share a request, which costs more than they."""
+    parts = enumerate(lines)
+    for first in parts:
+        together = [first]
+        while len(together) < PARTS_AT_ONCE and sum(len(line) for _, line in together) < BYTES_AT_ONCE:
+            if not (more := next(parts, None)):
+                break
+            together.append(more)
+        try:
+            statuses = [post(together)] * len(together)
+        except ServiceError as error:
+            if error.status != 409:  # an interrupted import may have stopped among these
+                raise
+            statuses = [post([part]) for part in together]
+        yield from zip(statuses, (place for place, _ in together), strict=True)
+
+
+def _post(remote: Remote, experiment: str, source: str, parts: list[tuple[int, bytes]]) -> str:
+    rows = b",".join(line for _, line in parts)
+    body = b'{"id":"%b","part":%d,"parts":%d,"rows":[%b]}' % (source.encode(), parts[0][0], len(parts), rows)
+    return str(content_of(remote.send("POST", f"{path_of(experiment)}/import", content=body))["status"])
 
 
 def _say_how_read(results: "ResultsFile") -> None:

@@ -36,6 +36,7 @@ class Import(Strict):
 
     id: Text = Field(description="Names the data. Each of its parts counts once, however often it is sent.")
     part: int = Field(default=0, ge=0, le=10**9, description="Parts are numbered from 0, and sent in order.")
+    parts: int = Field(default=1, ge=1, le=100, description="How many parts in a row this holds, from `part` on.")
     rows: Annotated[list[ImportRow], Field(min_length=1, max_length=2 * limits.ARMS, fail_fast=True)]
 
 
@@ -61,7 +62,7 @@ def results_of(model: Model, rows: list[ImportRow]) -> ImportedResults:
             )
         slots, requests = (
             [learner.arms.index[row["arm"]] for row in rows],
-            [learner.request(row.get("context"), None) for row in rows],
+            learner.requests([row.get("context") for row in rows]),
         )
     if len(outside := values[(values < low) | (values > high)]):
         raise InvalidRequestError(f"reward: {outside[0]:g} is outside the experiment's range, [{low:g}, {high:g}].")

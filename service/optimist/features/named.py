@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from itertools import chain
+from itertools import chain, repeat
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 
 from optimist.arrays import Floats
 from optimist.features.projection import projected
-from optimist.features.rows import Item, RowCache, items_of, pack_row, unpack_row
+from optimist.features.rows import Item, RowCache, items_of, pack_row, unpack_row, unpack_rows
 from optimist.features.vocabulary import Category, Column, Vocabulary
 from optimist.stored import Stored
 
 NOVELTY = "(new)"
 CONTEXT_CACHE_BYTES, ACTION_CACHE_BYTES = 2**17, 2**21
+MANY_ROWS = 48  # from this many, contexts are quicker to read a feature at a time
+_ABSENT, _UNKNOWN = -1, -2
 
 
 class _Sorted(NamedTuple):
@@ -25,6 +28,9 @@ class _Sorted(NamedTuple):
     categories: list[int]  # their columns
     vectors: dict[tuple[str, int], Floats]  # by feature and length
     uncovered: list[Item]  # that have no column
+
+
+_NOTHING_ELSE = _Sorted([], [], {}, [])
 
 
 class NamedEncoder(Stored):
@@ -90,14 +96,14 @@ class NamedEncoder(Stored):
 
     def uncovered(self, packed: list[bytes]) -> list[list[Item]]:
         """Return what the columns do not tell of each row: items that have none, and integers, which may be ids."""
-        rows = self._encoded(packed)[0]
-        if not self._integers:
-            return [row.uncovered for row in rows]
-        return [
-            row.uncovered
-            + [(feature, int(row.numbers[n])) for feature, n in self._integers if row.numbers[n].is_integer()]
-            for row in rows
-        ]
+        rows, numbers, _ = self._encoded(packed)
+        uncovered = [row.uncovered for row in rows]
+        for feature, source in self._integers:
+            uncovered = [
+                [*items, (feature, int(number))] if number.is_integer() else items
+                for items, number in zip(uncovered, numbers[:, source].tolist(), strict=True)
+            ]
+        return uncovered
 
     def _compile(self) -> None:
         self._last: tuple[list[bytes], list[_Sorted], Floats, Floats] | None = None
@@ -116,6 +122,10 @@ class NamedEncoder(Stored):
                 self._vectors.setdefault((column.feature, column.length), []).append(place)
             else:
                 numeric[place] = column
+        self._single_categories: dict[str, dict[object, int]] = {}  # those that are no text of several words
+        for (feature, category), place in self._categories.items():
+            if len(str(category).split()) <= 1:
+                self._single_categories.setdefault(feature, {None: _ABSENT})[category] = place
         self.vector_columns = [self.columns[places[0]] for places in self._vectors.values()]  # the first of each
         self._compile_numbers(numeric)
 
@@ -134,17 +144,46 @@ class NamedEncoder(Stored):
     def _encoded(self, packed: list[bytes]) -> tuple[list[_Sorted], Floats, Floats]:
         """Return the sorted rows, their numbers and their vectors. The last batch is kept, to be asked for again."""
         if not self._last or self._last[0] != packed:
-            rows, size = list(map(self._sorted.__getitem__, packed)), self.size
-            numbers = np.array([row.numbers for row in rows]).reshape(len(rows), len(self._numbers))
-            values, vectors = numbers[:, self._sources], np.zeros((len(rows), size))
+            numbers, vectors = np.empty((len(packed), len(self._numbers))), np.zeros((len(packed), self.size))
+            rows = self._fill_in(packed, numbers, vectors)
+            values = numbers[:, self._sources]
             ramps = (np.minimum(np.maximum(values, self._lows), self._highs) - self._lows) / self._widths - self._means
             vectors[:, self._places] = np.where(np.isnan(values), self._if_missing, ramps)
-            if self._categories:
-                vectors.reshape(-1)[[n * size + column for n, row in enumerate(rows) for column in row.categories]] = 1
             for column, places in zip(self.vector_columns, self._vectors.values(), strict=True):
                 vectors[:, places] = projected(_whole(rows, column), len(places))
             self._last = packed, rows, numbers, vectors
         return self._last[1:]
+
+    def _fill_in(self, packed: list[bytes], numbers: Floats, vectors: Floats) -> list[_Sorted]:
+        """Fill in each row's numbers and categories, and return what else it has."""
+        rows = [_NOTHING_ELSE] * len(packed)
+        by_feature = len(packed) >= MANY_ROWS and not self._first_columns and not self._vectors
+        rest = self._fill_in_by_feature(packed, numbers, vectors) if by_feature else range(len(packed))
+        for place in rest:
+            rows[place] = self._sorted[packed[place]]
+        if rest:
+            numbers[rest if by_feature else slice(None)] = [rows[place].numbers for place in rest]
+            vectors.reshape(-1)[[place * self.size + column for place in rest for column in rows[place].categories]] = 1
+        return rows
+
+    def _fill_in_by_feature(self, packed: list[bytes], numbers: Floats, vectors: Floats) -> list[int]:
+        """Fill in many rows a feature at a time, and list those that have more than known numbers and categories."""
+        rows, is_done = unpack_rows(packed), np.ones(len(packed), bool)
+        numbers[:] = math.nan
+        for feature in set().union(*rows):
+            values = list(map(dict.get, rows, repeat(feature)))
+            kinds = set(map(type, values)) - {NoneType}
+            if kinds <= {float} and feature in self._numbers:
+                numbers[:, self._numbers[feature]] = values
+            elif kinds <= {str, bool} and (known := self._single_categories.get(feature)):
+                columns = np.array(list(map(known.get, values, repeat(_UNKNOWN))))
+                is_done &= columns != _UNKNOWN
+                places = (columns >= 0).nonzero()[0]
+                vectors[places, columns[places]] = 1
+            else:
+                is_done &= [value is None for value in values]
+        rest: list[int] = (~is_done).nonzero()[0].tolist()
+        return rest
 
     def _sort(self, packed: bytes) -> _Sorted:
         known_numbers, known_categories = self._numbers, self._categories

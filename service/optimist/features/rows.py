@@ -55,6 +55,13 @@ def unpack_row(packed: bytes) -> Row | None:
     return _mapped(row, _expanded) if len(packed) > EXACT_BYTES / 4 else row
 
 
+def unpack_rows(packed: list[bytes]) -> list[Row]:
+    """Return many rows as they are stored, in one call."""
+    joined = b"".join(packed if all(packed) else [each or _pack({}) for each in packed])
+    rows: list[Row] = msgpack.unpackb(msgpack.Packer().pack_array_header(len(packed)) + joined)
+    return rows
+
+
 def items_of(packed: bytes) -> list[Item]:
     """Flatten a row. A nested feature is named `outer.inner`, and a text also gives each of its words."""
     row: Row = msgpack.unpackb(packed) if packed else {}

@@ -10,6 +10,7 @@ from optimist.schema.answers import Outcome
 
 async def import_results(engine: Engine, name: str, request: Import) -> Outcome:
     """Log one part of an import, unless it has been logged before."""
+    parts = range(request.part, request.part + request.parts)
     while True:
         state = await engine.synced(name)
         if fixed := with_schema_of(state.model, request_for(state.model, request.rows[0])):
@@ -17,8 +18,10 @@ async def import_results(engine: Engine, name: str, request: Import) -> Outcome:
             await engine.store.define(name, fixed, state.revision, state.position)
             continue
         source, imported = state.signer.digest(request.id), results_of(state.model, request.rows)
-        status = await engine.store.add_import(name, state.revision, source, request.part, imported)
+        status = await engine.store.add_import(name, state.revision, source, parts, imported)
         if status == b"out_of_order":
-            raise ConflictError(f"part: the parts before {request.part} have yet to be sent.")
+            raise ConflictError(
+                f"part: the parts before {request.part} have yet to be sent, or only some of these have been."
+            )
         if status != b"stale":
             return {"status": "applied" if status == b"applied" else "duplicate"}

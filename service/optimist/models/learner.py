@@ -21,6 +21,7 @@ from optimist.stored import Stored
 # Within a round, like requests may all get the same arm, so long rounds would send too many to it.
 SHORT_ROUND = 64
 SMALL_ARMS = 200
+LAG_SHARE = 0.02  # of the evidence, which a policy that `may_lag` can decide without
 
 
 class Logged(NamedTuple):
@@ -113,6 +114,10 @@ class Learner(Stored, ABC):
     @abstractmethod
     def request(self, context: Features | None, actions: list[Action] | None) -> DecisionRequest:
         """Check and pack a request's features, or raise `InvalidRequestError`."""
+
+    def requests(self, contexts: list[Features | None]) -> list[DecisionRequest]:
+        """Do the same for many requests that choose among the arms."""
+        return [self.request(context, None) for context in contexts]
 
     def round_size(self, requests: list[DecisionRequest]) -> int:
         """Return how many of these requests should be scored at once, at most."""

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Mapping
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -141,6 +141,12 @@ class LinearLearner(Learner):
             raise InvalidRequestError(f"actions: this experiment {rule}, as its first request fixed.")
         action_set = self._action_set(actions) if actions else self.arms
         return DecisionRequest(action_set, action_set.playable, self.encoder.context.pack(context), bool(actions))
+
+    def requests(self, contexts: list[Features | None]) -> list[DecisionRequest]:
+        for context in dict(zip(map(kind_of, contexts), contexts, strict=True)).values():
+            self.request(context, None)
+        packed = map(self.encoder.context.pack, contexts)
+        return list(map(DecisionRequest, repeat(self.arms), repeat(self.arms.playable), packed))
 
     def select(self, requests: list[DecisionRequest], round_: Round, rng: np.random.Generator) -> Selection:
         calibration, response_rate = self._calibration, self._response_rate(round_.now)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from optimist.arrays import Floats, Ints
 from optimist.experiments.definition import Definition
 from optimist.models.actions import DecisionRequest
-from optimist.models.learner import Learner
+from optimist.models.learner import LAG_SHARE, Learner
 from optimist.models.per_arm import PerArmLearner
 from optimist.models.plain import PlainLearner
 from optimist.models.shared import SharedLearner
@@ -24,8 +24,8 @@ from optimist.stored import Stored
 NEW_ARM_REWARDS = 30  # an arm that is added mid-run is new until it has had this many rewards' worth of outcomes
 
 # The policy may decide without the latest events, which are then folded together. They span this many seconds at most,
-# and are up to this share of the evidence or, in a young experiment, about its square root.
-LAG_S, LAG_SHARE = 1.0, 0.02
+# and are up to `LAG_SHARE` of the evidence or, in a young experiment, about its square root.
+LAG_S = 1.0
 IMPORT_STEP = 16  # rows
 SMALL_BREAKDOWNS = 600
 

@@ -8,7 +8,7 @@ from optimist.features.encoder import ContextEncoder
 from optimist.features.named import NamedEncoder
 from optimist.features.rows import Item
 from optimist.models.actions import DecisionRequest
-from optimist.models.learner import Logged
+from optimist.models.learner import LAG_SHARE, SHORT_ROUND, Logged
 from optimist.models.linear import LinearLearner
 from optimist.stats.change import Change, changes
 
@@ -48,6 +48,11 @@ class PerArmLearner(LinearLearner):
         self._cohort_vectors *= factors[:, None]
         for slot in np.flatnonzero(factors != 1).tolist():
             self.regression.seen.scale(slot, factors[slot])
+
+    def round_size(self, requests: list[DecisionRequest]) -> int:
+        """Allow longer rounds to a model that may be that far behind anyway."""
+        may_lag = self.options.may_lag and len(requests) > SHORT_ROUND
+        return max(int(LAG_SHARE * self.evidence.decisions.sum()), SHORT_ROUND) if may_lag else SHORT_ROUND
 
     def describe(self, logged_slots: list[int], payloads: list[bytes]) -> Logged:
         return Logged([self.names[slot] for slot in logged_slots], list(map(self.encoder.context.unpack, payloads)))

@@ -11,6 +11,7 @@ from optimist.experiments.config import Config
 from optimist.experiments.definition import Definition
 from optimist.models.actions import DecisionRequest
 from optimist.models.model import Model
+from optimist.schema.fields import Features
 from optimist.schema.requests import ChooseRequest
 from optimist.stats.events import ImportedResults
 from optimist.store import frames
@@ -40,6 +41,11 @@ class LocalExperiment:
         if fixed := with_schema_of(model, requests[0]):
             self._fold(0, frames.pack_definition(fixed))
         return [decision_request(model, request) for request in requests]
+
+    def validate_contexts(self, contexts: list[Features | None]) -> list[DecisionRequest]:
+        """Do the same for requests that have only a context."""
+        self.validate([PLAIN | {"context": contexts[0]}])
+        return self.model.learner.requests(contexts)
 
     def decide(self, now: float, requests: list[DecisionRequest]) -> list[DecisionRow]:
         """Decide on requests. Nothing counts until it is recorded."""

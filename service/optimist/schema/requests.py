@@ -21,7 +21,7 @@ class Action(TypedDict):
     features: NotRequired[Features | None]
 
 
-_Actions = Annotated[list[Action], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
+Actions = Annotated[list[Action], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
 _Arms = Annotated[list[Text], Field(min_length=1, max_length=limits.ARMS, fail_fast=True)]
 _Ranks = Annotated[int, Field(ge=1, le=limits.TOP)]
 
@@ -46,7 +46,7 @@ class ChooseRequest(TypedDict, total=False):
         Features | None,
         _means("A list of numbers, used as given, or named numbers, texts, booleans, lists and objects."),
     ]
-    actions: Annotated[_Actions | None, _means("This request's decision set, scored by one shared model.")]
+    actions: Annotated[Actions | None, _means("This request's decision set, scored by one shared model.")]
     request_id: Annotated[
         Key | None, _means("A repeat within the reward window returns the same decision, counted once.")
     ]

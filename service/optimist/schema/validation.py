@@ -35,6 +35,15 @@ def parsed(model: type[Parsed], content: object) -> Parsed:
     return valid
 
 
+def parsed_each(model: Any, items: list[Any], *field: str) -> list[Any]:
+    """Validate many values of a field, or whole objects, at once. The error does not say which of them is at fault."""
+    try:
+        valid: list[Any] = adapter(list[model]).validate_python(items)
+    except ValidationError as error:
+        raise invalid([fault | {"loc": (*field, *fault["loc"][1:])} for fault in error.errors()]) from None
+    return valid
+
+
 def invalid(faults: Sequence[Fault]) -> InvalidRequestError:
     """Describe the most telling fault. The input is never echoed: it may be huge, or not valid JSON."""
     # A misspelt field is also a missing one, and a union fails once per member:

@@ -162,10 +162,10 @@ class Store:
         return list(await self.router.with_retries(key, lambda node: node.read(command))) if positions else []
 
     async def add_import(
-        self, name: str, revision: int, source: bytes, part: int, imported: ImportedResults
+        self, name: str, revision: int, source: bytes, parts: range, imported: ImportedResults
     ) -> ImportStatus:
-        """Log one part of an import, if it is the next and the definition is still that of `revision`."""
-        args = {"revision": revision, "source": source, "part": part}
+        """Log parts of an import, if they are the next and the definition is still that of `revision`."""
+        args = {"revision": revision, "source": source, "part": parts.start, "parts": len(parts)}
         status: ImportStatus = await self._run("import", name, args, frames.pack_import(imported))
         return status
 

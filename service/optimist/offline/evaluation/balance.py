@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from optimist.arrays import Floats
+
 SAMPLE_ROWS, SAMPLE_VALUES = 20_000, 2_000_000
 MIN_GROUP = 20
 MAX_DISTINCT_NUMBERS = 32  # a number with more values is grouped by its quartiles
@@ -24,7 +26,7 @@ class RowSample:
         self._rows: list[tuple[str, float, dict[str, object]]] = []
         self._seen, self._rng, self._size = 0, np.random.default_rng(0), SAMPLE_ROWS
 
-    def add(self, arms: list[str], probabilities: list[float], contexts: list[Any]) -> None:
+    def add(self, arms: list[str], probabilities: Floats, contexts: list[Any]) -> None:
         """Offer it rows."""
         if not self._seen:
             self._size = min(SAMPLE_ROWS, SAMPLE_VALUES // (len(contexts[0] or ()) or 1))
@@ -36,7 +38,7 @@ class RowSample:
         for row in np.flatnonzero(places < self._size).tolist():
             features, place = contexts[row] or {}, places.item(row)
             named = features if isinstance(features, dict) else {f"context[{n}]": x for n, x in enumerate(features)}
-            self._rows[place : place + 1] = [(arms[row], probabilities[row], named)]
+            self._rows[place : place + 1] = [(arms[row], probabilities.item(row), named)]
 
     def contradiction(self) -> str | None:
         """Describe the group that most plainly contradicts the probabilities, if any does."""

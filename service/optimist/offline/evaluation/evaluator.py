@@ -15,6 +15,7 @@ from optimist.offline.evaluation.estimators import Estimate, Estimators, Mean
 from optimist.offline.evaluation.log import Log, LogBatch
 from optimist.offline.files.rows import Progress
 from optimist.offline.local import PLAIN, LocalExperiment
+from optimist.offline.simulation.problems import request_with
 from optimist.policies import POLICIES
 from optimist.policies.uniform import Uniform
 from optimist.schema.validation import parsed
@@ -22,7 +23,7 @@ from optimist.stats.events import ImportedResults
 
 MIN_EFFECTIVE_ROWS = 30
 MAX_UNLOGGED_SHARE = 0.01
-LARGEST_BATCH = 1_000
+LARGEST_BATCH, LARGEST_BATCH_WITH_ACTIONS = 1_000, 100
 PREDICTOR_ROWS = 20_000  # beyond this many, the model of the rewards is taught an ever smaller share of the rows
 
 
@@ -55,20 +56,19 @@ class _Requests:
     def __init__(self, batch: LogBatch) -> None:
         self.batch = batch
         self._made: list[tuple[object, list[DecisionRequest]]] = []
-        self.ids = [
-            [action["id"] for action in request.get("actions") or ()]
-            for request in batch.requests
-            if "actions" in request
-        ]
+        self.ids = [[action["id"] for action in actions] for actions in batch.actions]
 
     def for_learner(self, experiment: LocalExperiment) -> list[DecisionRequest]:
-        model = experiment.model
-        if not model.config.policy.works_with_features:
+        model, batch = experiment.model, self.batch
+        if not (model.config.policy.works_with_features and batch.contexts):
             return experiment.validate([PLAIN]) * len(self.batch.arms)
         for schema, requests in self._made:
             if schema == model.definition.features:
                 return requests
-        requests = experiment.validate(self.batch.requests)
+        if batch.actions:
+            requests = experiment.validate(list(map(request_with, batch.contexts, batch.actions)))
+        else:
+            requests = experiment.validate_contexts(batch.contexts)
         self._made += [(model.definition.features, requests)] * model.has_features
         return requests
 
@@ -195,7 +195,7 @@ def evaluate(log: Log, policies: dict[str, dict[str, Any] | str], seed: int, pro
     def batch_size() -> int:
         """Small at first, while each row still teaches a lot."""
         taught = min([predictor.taught, *(each.policy.taught for each in targets.values())])
-        return min(16 + int(taught) // 8, LARGEST_BATCH // (10 if log.lists_actions else 1))
+        return min(16 + int(taught) // 8, LARGEST_BATCH_WITH_ACTIONS if log.lists_actions else LARGEST_BATCH)
 
     for batch in log.batches(batch_size, progress):
         requests = _Requests(batch)

@@ -1,12 +1,12 @@
 """A decision log, checked and cut into batches for evaluation."""
 
-import math
 import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from types import NoneType
 from typing import Any, Literal, Self
 
 import msgpack
@@ -14,17 +14,16 @@ import numpy as np
 
 from optimist import limits
 from optimist.arrays import Floats, Ints
-from optimist.errors import InputError, OptimistError
+from optimist.errors import InputError
 from optimist.features.schema import Kind, describe, kind_of
 from optimist.offline.evaluation.balance import RowSample
 from optimist.offline.evaluation.estimators import Mean, RewardRange
-from optimist.offline.files.rows import ArmNames, Progress, RowFile, number_in
-from optimist.offline.local import PLAIN
-from optimist.schema.requests import ChooseRequest
-from optimist.schema.validation import parsed
+from optimist.offline.files.rows import ArmNames, Columns, Progress, RowFile
+from optimist.schema.fields import Features
+from optimist.schema.requests import Action, Actions
+from optimist.schema.validation import parsed_each
 
 Missing = Literal["zero", "ignore"]
-Columns = dict[str, list[Any]]
 
 _UNLISTED = "chosen from arms that the log does not list"
 
@@ -36,11 +35,24 @@ class LogBatch:
     arms: Ints  # each one's place among the log's arms, or among its own request's actions
     probabilities: Floats
     rewards: Floats  # NaN where it is to be ignored
-    requests: list[ChooseRequest]
+    contexts: list[Any]  # empty if the log has no features
+    actions: list[list[Action]]  # empty unless each row has its own
 
     def part(self, rows: slice) -> Self:
         """Return some of its rows."""
-        return type(self)(self.arms[rows], self.probabilities[rows], self.rewards[rows], self.requests[rows])
+        return type(self)(
+            self.arms[rows], self.probabilities[rows], self.rewards[rows], self.contexts[rows], self.actions[rows]
+        )
+
+    def followed_by(self, more: Self) -> Self:
+        """Return its rows and then others."""
+        return type(self)(
+            np.append(self.arms, more.arms),
+            np.append(self.probabilities, more.probabilities),
+            np.append(self.rewards, more.rewards),
+            self.contexts + more.contexts,
+            self.actions + more.actions,
+        )
 
 
 class Log:
@@ -80,42 +92,48 @@ class Log:
 
     def batches(self, size: Callable[[], int], progress: Progress) -> Iterator[LogBatch]:
         """Yield the rows in batches. `size` is asked before each one."""
-        slots, done = np.argsort(np.argsort(list(self._arms))), 0
+        rest, done = None, 0
+        for chunk in self._chunks():
+            rest = rest.followed_by(chunk) if rest else chunk
+            while len(rest.arms) >= (wanted := size()):
+                yield rest.part(slice(wanted))
+                rest = rest.part(slice(wanted, None))
+            progress((done := done + len(chunk.arms)) / self.rows)
+        if rest and len(rest.arms):
+            yield rest
+
+    def _chunks(self) -> Iterator[LogBatch]:
+        slots = np.argsort(np.argsort(list(self._arms)))
         self._checked.seek(0)
-        for arms, probabilities, rewards, requests in msgpack.Unpacker(self._checked, max_buffer_size=2**31 - 1):
+        for arms, probabilities, rewards, contexts, actions in msgpack.Unpacker(
+            self._checked, max_buffer_size=2**31 - 1
+        ):
             places = np.array(arms) if self.lists_actions else slots[arms]
-            chunk = LogBatch(
-                places,
-                np.array(probabilities),
-                np.array(rewards),
-                requests if self.has_context else [PLAIN] * len(arms),
-            )
-            start = 0
-            while start < len(arms):
-                yield chunk.part(slice(start, start := start + size()))
-            progress((done := done + len(arms)) / self.rows)
+            contexts = contexts or [{}] * len(arms) * self.has_context
+            yield LogBatch(places, np.frombuffer(probabilities), np.frombuffer(rewards), contexts, actions)
 
-    def _usable(self, numbers: Sequence[int], columns: Columns) -> tuple[list[int], Columns]:
-        """Return the rows whose arm was chosen freely, among arms that are known."""
-        columns["reward"] = self._rewards(numbers, columns)
-        reasons = [str(reason).lower() for reason in columns.get("reason") or [""] * len(numbers)]
-        decided = [reason not in ("sticky", "pinned") for reason in reasons]
-        self.left_out.update(reason for reason in reasons if reason in ("sticky", "pinned"))
-        firsts = np.array(decided) & [
-            (position or 1) == 1 for position in columns.get("position") or [1] * len(numbers)
-        ]
-        rewards = np.array(columns["reward"])[firsts]
-        self.earned.add(rewards := rewards[~np.isnan(rewards)])
-        self._low, self._high = float(rewards.min(initial=self._low)), float(rewards.max(initial=self._high))
-        usable = (firsts & ~np.array(columns.get("restricted", False), bool)).tolist()
-        if all(usable):
-            return list(numbers), columns
-        self.left_out += {_UNLISTED: sum(decided) - sum(usable)}
-        return list(compress(numbers, usable)), {
-            role: list(compress(values, usable)) for role, values in columns.items()
-        }
+    def _usable(self, numbers: Sequence[int], columns: Columns) -> tuple[Sequence[int], Columns, Floats]:
+        """Return the rows whose arm was chosen freely, among arms that are known, and their rewards."""
+        rewards, decided = self._rewards(numbers, columns), np.ones(len(numbers), bool)
+        reasons = list(map(str, columns.get("reason", ())))
+        for reason in dict.fromkeys(reasons):
+            if reason.lower() in ("sticky", "pinned"):
+                decided &= np.array(reasons) != reason
+                self.left_out[reason.lower()] += reasons.count(reason)
+        firsts = decided
+        if any(positions := columns.get("position", ())):
+            firsts = decided & [(position or 1) == 1 for position in positions]
+        self.earned.add(earned := rewards[firsts & ~np.isnan(rewards)])
+        self._low, self._high = float(earned.min(initial=self._low)), float(earned.max(initial=self._high))
+        usable = firsts & ~np.array(columns.get("restricted", False), bool)
+        if usable.all():
+            return numbers, columns, rewards
+        self.left_out += {_UNLISTED: int(decided.sum() - usable.sum())}
+        kept = usable.tolist()
+        columns = {role: list(compress(values, kept)) for role, values in columns.items()}
+        return list(compress(numbers, kept)), columns, rewards[usable]
 
-    def _add(self, numbers: list[int], columns: Columns) -> None:
+    def _add(self, numbers: Sequence[int], columns: Columns, rewards: Floats) -> None:
         if not numbers:
             return
         contexts, lists = columns.get("context") or [None] * len(numbers), columns.get("actions") or [None]
@@ -123,14 +141,10 @@ class Log:
             raise InputError(f"{self._file.where(numbers[0])}: from here on, only some rows list their actions.")
         self.lists_actions, probabilities = any(lists), self._probabilities(numbers, columns)
         self._check_kinds(numbers, contexts)
-        requests = [{"experiment": "log", "context": {} if context is None else context} for context in contexts]
-        for request, actions in zip(requests, lists if self.lists_actions else (), strict=False):
-            request["actions"] = actions
-        requests = self._validated(numbers, requests)
+        valid_contexts, actions = self._valid_contexts(numbers, contexts), []
         if self.lists_actions:
-            places = [
-                self._place(number, arm, each) for number, arm, each in zip(numbers, columns["arm"], lists, strict=True)
-            ]
+            actions = self._file.checked(lambda rows: parsed_each(Actions, lists[rows], "actions"), numbers)
+            places = list(map(self._place, numbers, columns["arm"], lists))
             # Only the holdout's rows are here, and those were drawn evenly whatever the policy would have done.
             for row in (row for row, reason in enumerate(columns.get("reason", ())) if reason == "holdout"):
                 probabilities[row] = 1 / len(lists[row])
@@ -138,16 +152,25 @@ class Log:
             arms = self._arm_names(numbers, columns["arm"])
             places = list(map(self._arms.__getitem__, arms))
             self._sample.add(arms, probabilities, contexts)
-        self.rows, self.least_probability = self.rows + len(numbers), min(self.least_probability, *probabilities)
-        self._checked.write(msgpack.packb([places, probabilities, columns["reward"], requests]))
+        self.rows, self.least_probability = self.rows + len(numbers), min(self.least_probability, probabilities.min())
+        self._checked.write(
+            msgpack.packb([places, probabilities.tobytes(), rewards.tobytes(), valid_contexts, actions])
+        )
 
-    def _arm_names(self, numbers: list[int], cells: list[Any]) -> list[str]:
-        names = {}
-        for cell, number in dict(zip(map(_hashable, cells[::-1]), numbers[::-1], strict=True)).items():
-            names[cell] = name = self._names.of(cell, self._file.where(number))
-            if self._arms.setdefault(name, len(self._arms)) >= limits.ARMS:
-                raise InputError(f"{self._file.where(number)}: the log has more than {limits.ARMS:,} arms.")
-        return list(map(names.__getitem__, map(_hashable, cells)))
+    def _valid_contexts(self, numbers: Sequence[int], contexts: list[Any]) -> list[Any]:
+        """Validate contexts. Returns none if no row has one, and otherwise an empty object for each that is missing."""
+        if (missing := contexts.count(None)) == len(contexts):
+            return []
+        filled = [{} if context is None else context for context in contexts] if missing else contexts
+        return self._file.checked(lambda rows: parsed_each(Features, filled[rows], "context"), numbers)
+
+    def _arm_names(self, numbers: Sequence[int], cells: list[Any]) -> list[str]:
+        arms = self._file.arms(self._names, numbers, cells)
+        for arm in dict.fromkeys(arms):
+            if self._arms.setdefault(arm, len(self._arms)) >= limits.ARMS:
+                where = self._file.where(numbers[arms.index(arm)])
+                raise InputError(f"{where}: the log has more than {limits.ARMS:,} arms.")
+        return arms
 
     def _place(self, number: int, arm: object, actions: list[Any]) -> int:
         ids = [action["id"] for action in actions]
@@ -155,18 +178,10 @@ class Log:
             raise InputError(f"{self._file.where(number)}: arm {str(arm)[:40]!r} is not among the row's actions.")
         return ids.index(str(arm))
 
-    def _validated(self, numbers: list[int], requests: list[Any]) -> list[Any]:
-        try:
-            return parsed(list[ChooseRequest], requests) if len(requests) > 1 else [parsed(ChooseRequest, requests[0])]
-        except OptimistError as error:
-            for place in range(len(requests)) if len(requests) > 1 else ():
-                self._validated(numbers[place : place + 1], requests[place : place + 1])
-            raise InputError(f"{self._file.where(numbers[0])}: {error}") from None
-
-    def _check_kinds(self, numbers: list[int], contexts: list[Any]) -> None:
+    def _check_kinds(self, numbers: Sequence[int], contexts: list[Any]) -> None:
         """Check the kinds of context. Named features may all be missing, but a list has to keep its length."""
         earlier = self._kinds
-        if earlier == {"named"} and set(map(type, contexts)) == {dict}:
+        if set(map(type, contexts)) <= {list, dict, NoneType} and earlier.issuperset(map(kind_of, contexts)):
             return
         for number, context in zip(numbers, contexts, strict=True):
             if not isinstance(context, list | dict | None):
@@ -178,36 +193,23 @@ class Log:
                 )
             earlier.add(kind)
 
-    def _numbers(self, role: str, numbers: Sequence[int], columns: Columns) -> list[float | None]:
-        return [
-            value if type(value) is float else number_in({role: value}, role, self._file.where(number))
-            for number, value in zip(numbers, columns[role], strict=True)
-        ]
-
-    def _rewards(self, numbers: Sequence[int], columns: Columns) -> list[float]:
+    def _rewards(self, numbers: Sequence[int], columns: Columns) -> Floats:
         # An exported log says 0 for silence wherever that is what it means.
-        missing, rewards = self._missing or ("ignore" if "rewarded" in columns else None), []
-        for number, reward in zip(numbers, self._numbers("reward", numbers, columns), strict=True):
-            if reward is None:
-                if not missing:
-                    raise InputError(
-                        f"{self._file.where(number)}: reward is empty. Pass --missing zero or --missing ignore."
-                    )
-                reward = 0.0 if missing == "zero" else math.nan
-            elif not abs(reward) <= limits.REWARD_MAGNITUDE:
-                raise InputError(
-                    f"{self._file.where(number)}: reward is {reward:g}, beyond ±{limits.REWARD_MAGNITUDE:g}."
-                )
-            rewards.append(reward)
-        return rewards
+        missing = self._missing or ("ignore" if "rewarded" in columns else None)
+        values = self._file.numbers("reward", numbers, columns["reward"])
+        rewards = np.array(values, float)
+        for row in np.flatnonzero(~(abs(rewards) <= limits.REWARD_MAGNITUDE)).tolist():
+            if values[row] is not None or not missing:
+                fault = "is empty. Pass --missing zero or --missing ignore"
+                if values[row] is not None:
+                    fault = f"is {values[row]:g}, beyond ±{limits.REWARD_MAGNITUDE:g}"
+                raise InputError(f"{self._file.where(numbers[row])}: reward {fault}.")
+        return np.nan_to_num(rewards) if missing == "zero" else rewards
 
-    def _probabilities(self, numbers: list[int], columns: Columns) -> list[float]:
-        probabilities = [value or 0.0 for value in self._numbers("probability", numbers, columns)]
-        for number, probability in zip(numbers, probabilities, strict=True):
-            if not 1e-12 <= probability <= 1:
-                raise InputError(f"{self._file.where(number)}: probability is {probability:g}, and must lie in (0, 1].")
+    def _probabilities(self, numbers: Sequence[int], columns: Columns) -> Floats:
+        values = self._file.numbers("probability", numbers, columns["probability"])
+        probabilities = np.array(values, float)
+        for row in np.flatnonzero(~((probabilities >= 1e-12) & (probabilities <= 1))).tolist():
+            where = self._file.where(numbers[row])
+            raise InputError(f"{where}: probability is {values[row] or 0:g}, and must lie in (0, 1].")
         return probabilities
-
-
-def _hashable(cell: object) -> object:
-    return cell if cell is None or type(cell) is str else str(cell)

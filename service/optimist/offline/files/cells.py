@@ -1,15 +1,17 @@
-"""What the cells of a spreadsheet's column spell, judged by a sample of it. Errors are `ValueError`s."""
+"""What the cells of a spreadsheet's column spell, judged by a sample of it."""
 
 import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 _CODE = re.compile(r"0\d+")  # such as a postcode, which would not survive being a number
 _GROUPING = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}\b)")
-_is_plain = re.compile(r"-?[0-9]{1,99}\.[0-9]+").fullmatch
+_are_plain = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,98}+)(?:\.[0-9]++)?+,)*+").fullmatch  # each followed by a comma
 _CURRENCY = " \u00a0$€£¥"
 _NUMBER = {
     point: re.compile(rf"[-+]?(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|(?={mark}\d))({mark}\d*)?([eE][-+]?\d+)?")
@@ -17,6 +19,31 @@ _NUMBER = {
 }
 
 Value = float | bool | str | None
+Reader = Callable[[list[str]], list[Any]]  # of a run of one column's cells
+
+
+class CellError(ValueError):
+    """A cell that cannot be read."""
+
+    def __init__(self, cell: str, message: str) -> None:
+        super().__init__(message)
+        self.cell = cell
+
+
+def texts(cells: list[str]) -> list[str]:
+    """Read cells as they are written."""
+    return list(map(str.strip, cells))
+
+
+def each_once(read: Callable[[str], Value], cells: list[str]) -> list[Value]:
+    """Read cells with a function that may raise `ValueError`, each distinct one only once."""
+    values = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            values[cell] = read(cell.strip())
+        except ValueError as error:
+            raise CellError(cell, str(error)) from None
+    return list(map(values.__getitem__, cells))
 
 
 class CsvColumn:
@@ -32,18 +59,27 @@ class CsvColumn:
         self._is_text = bool(kinds["code"] or (kinds["text"] and kinds["text"] + kinds["boolean"] >= kinds["number"]))
         self._is_boolean = bool(kinds["boolean"]) and not kinds["text"]
 
-    def number(self, cell: str) -> float | None:
-        """Read a cell as a number. None for an empty cell. `true` and `false` are 1 and 0."""
+    def numbers(self, cells: list[str]) -> list[Any]:
+        """Read cells as numbers. None for an empty cell. `true` and `false` are 1 and 0."""
+        return self._plain_numbers(cells) or each_once(self._number, cells)
+
+    def features(self, cells: list[str]) -> list[Any]:
+        """Read cells as features. Among text a cell stays as it is written, so that NO is Norway and NA is Namibia."""
+        return (not self._is_text and self._plain_numbers(cells)) or each_once(self._feature, cells)
+
+    def _plain_numbers(self, cells: list[str]) -> list[float] | None:
+        """Read cells that are all spelt as a program would, which is far quicker, or return None."""
+        joined = ",".join(cells) + ","
+        are_plain = self.points == "." and joined.count(",") == len(cells) and _are_plain(joined)
+        return list(map(float, cells)) if are_plain else None
+
+    def _number(self, cell: str) -> float | None:
         value = self._spelt(cell)
         if isinstance(value, str):
             raise ValueError(f"{self.name} is {cell[:40]!r}, which is not a number.")
         return None if value is None else float(value)
 
-    def feature(self, cell: str) -> Value:
-        """Read a cell as a feature.
-
-        Among text a cell stays as it is written, so that NO is Norway and NA is Namibia.
-        """
+    def _feature(self, cell: str) -> Value:
         if self._is_text or _CODE.fullmatch(cell):
             return cell or None
         value = self._spelt(cell)
@@ -57,7 +93,7 @@ class CsvColumn:
     def _spelt(self, cell: str) -> Value:
         if cell.isascii() and cell.isdigit() and len(cell) < 100:
             return float(cell)
-        if self.points == "." and _is_plain(cell):
+        if self.points == "." and "," not in cell and _are_plain(cell + ","):
             return float(cell)
         folded = cell.lower()
         if folded in _MISSING:

@@ -1,9 +1,7 @@
 """Turns the log's JSON Lines into CSV or Parquet, where nested fields are JSON text."""
 
-import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,9 @@ import orjson
 
 # A spreadsheet runs a cell that starts with one of these, so an export puts an apostrophe before it.
 FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
+_SPECIAL = frozenset(',"\r\n')
+_NESTED = ("context", "features", "actions", "metrics")
+ROW_GROUP_BYTES = 2**24
 _NULL = msgspec.Raw(b"null")
 
 
@@ -50,16 +51,31 @@ def write_entries(blocks: Iterable[list[Entry]], path: Path, suffix: str) -> Non
         _to_parquet(tables, path)
         return
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(FIELDS)
+        file.write(",".join(FIELDS) + "\r\n")
         for columns in tables:
-            for field in ("arm", "segment", "unit"):
-                if formulas := {text: f"'{text}" for text in set(columns[field]) if text and text.startswith(FORMULA)}:
-                    columns[field] = [formulas.get(text, text) for text in columns[field]]
-            for field in ("probability", "reward"):  # these recur, and are slow to spell
-                spelt = {number: number if number is None else repr(number) for number in set(columns[field])}
-                columns[field] = list(map(spelt.__getitem__, columns[field]))
-            writer.writerows(zip(*columns.values(), strict=True))
+            rows = zip(*map(_cells, columns, columns.values()), strict=True)
+            file.write("\r\n".join(map(",".join, rows)) + "\r\n")
+
+
+def _cells(field: str, values: list[Any]) -> list[str]:
+    """Spell a column for CSV. `csv.writer` would look at every character, which takes most of an export's time."""
+    if field in ("decision_id", "time"):
+        return values
+    if field in _NESTED:
+        return ["" if json is None else _quoted(json) for json in values]
+    spelt = {value: _cell(value) for value in set(values)}
+    return list(map(spelt.__getitem__, values))
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else repr(value)
+    text = f"'{value}" if value.startswith(FORMULA) else value
+    return text if _SPECIAL.isdisjoint(text) else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def holds_other_data(path: Path) -> bool:
@@ -83,8 +99,8 @@ def _fields_in(path: Path) -> list[str]:
 
 
 def _columns(entries: list[Entry]) -> dict[str, list[Any]]:
-    columns = {field: list(map(attrgetter(field), entries)) for field in FIELDS}
-    for field in ("context", "features", "actions", "metrics"):
+    columns = dict(zip(FIELDS, map(list, zip(*map(msgspec.structs.astuple, entries), strict=True)), strict=True))
+    for field in _NESTED:
         if columns[field].count(_NULL) == len(entries):
             columns[field] = [None] * len(entries)
         else:
@@ -101,5 +117,10 @@ def _to_parquet(tables: Iterator[dict[str, list[Any]]], path: Path) -> None:
     as_read = pa.schema([(field, kinds.get(field, pa.string())) for field in FIELDS])
     stored = as_read.set(FIELDS.index("time"), pa.field("time", pa.timestamp("us", "UTC")))
     with pq.ParquetWriter(path, stored) as writer:
+        group, size = [], 0
         for columns in tables:
-            writer.write_table(pa.Table.from_pydict(columns, as_read).cast(stored))
+            group.append(batch := pa.RecordBatch.from_pydict(columns, as_read))
+            if (size := size + batch.nbytes) >= ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group).cast(stored))
+                group, size = [], 0
+        writer.write_table(pa.Table.from_batches(group, as_read).cast(stored))

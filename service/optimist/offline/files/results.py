@@ -1,7 +1,11 @@
 """Past results in a file, as rows or as totals for each arm, read for import."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 from optimist.decisions.imported import ImportRow, request_for, results_of
@@ -9,9 +13,9 @@ from optimist.decisions.request import with_schema_of
 from optimist.errors import InputError, OptimistError
 from optimist.experiments.definition import Definition
 from optimist.models.model import Model
-from optimist.offline.files.rows import ArmNames, Progress, Row, RowFile, number_in
-from optimist.offline.files.totals import RewardCounts, other_numbers, outcomes_of_totals, refuse_if_like_totals
-from optimist.schema.validation import parsed
+from optimist.offline.files.rows import ArmNames, Columns, Progress, Row, RowFile, as_rows, number_in
+from optimist.offline.files.totals import is_like_count, other_numbers, outcomes_of_totals, refuse_if_like_totals
+from optimist.schema.validation import parsed, parsed_each
 
 # An import's id is a digest of its parts, so other sizes would let a file that was imported before count again.
 PART_ROWS = 500
@@ -36,7 +40,7 @@ class ResultsFile:
         self._uses_context = bool(schema.context) if schema else policy.works_with_features and not has_decisions
         self._may_fix_schema = not has_decisions
         self._must_have_context = bool(schema) or not policy.works_without_features or not definition.config.arms
-        self._reward_field: str | None = None
+        self._reward_field = ""
         self.unused: set[str] = set()  # the columns that played no part
         self.features: dict[str, str] = {}  # those that did, with what they were read as
         self.has_totals = False
@@ -47,64 +51,78 @@ class ResultsFile:
 
         Without features, like rows are added up first. The same rows always give the same parts.
         """
-        places: list[str] = []
-        rows: list[Any] = []
+        rows: list[ImportRow] = []
+        sizes: list[int] = []
         alike: Alike = Counter()
-        for where, row in self._import_rows(progress):
-            if self._model.has_features:
-                places.append(where)
-                rows.append(row)
-            else:
-                if (key := (row["arm"], row["reward"], row.get("position"))) not in alike:
-                    self._checked([where], [row])
-                alike[key] += row["count"]
-            if len(rows) + len(alike) >= PART_ROWS:
-                yield self._next_part(places, rows) if rows else _grouped(alike)
+        for numbers, results in self._results(progress):
+            if not self._model.has_features:
+                yield from self._add_up(numbers, results, alike)
+                continue
+            valid, own_sizes = self._checked(numbers, results)
+            rows, sizes = rows + valid, sizes + own_sizes
+            while len(rows) >= PART_ROWS:
+                yield _next_part(rows, sizes)
         while rows or alike:
-            yield self._next_part(places, rows) if rows else _grouped(alike)
+            yield _next_part(rows, sizes) if rows else _grouped(alike)
 
-    def _next_part(self, places: list[str], rows: list[Any]) -> list[ImportRow]:
-        """Take as many rows off the list as fit in a part."""
-        valid, sizes = self._checked(places, rows)
-        size = count = 0
-        while count < len(sizes) and size < PART_BYTES:
-            size, count = size + sizes[count], count + 1
-        del places[:count], rows[:count]
-        return valid[:count]
+    def _add_up(self, numbers: Sequence[int], results: Columns, alike: Alike) -> Iterator[list[ImportRow]]:
+        """Add rows to the counts, and yield those as a part whenever they are enough for one."""
+        positions = results.get("position") or [None] * len(numbers)
+        if not set(map(type, positions)) <= {int, NoneType}:
+            self._checked(numbers, results)
+        keys = list(zip(results["arm"], results["reward"], positions, strict=True))
+        places = sorted(dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)).values())
+        self._checked([numbers[place] for place in places], _rows_at(places, results))
+        if len(alike) + len(places) < PART_ROWS and set(results["count"]) == {1}:
+            alike.update(keys)
+            return
+        for key, count in zip(keys, results["count"], strict=True):
+            alike[key] += count
+            if len(alike) >= PART_ROWS:
+                yield _grouped(alike)
 
-    def _import_rows(self, progress: Progress) -> Iterator[tuple[str, Row]]:
-        for where, fields, arm in self._rows(progress):
-            for reward, count in self._outcomes(fields, where):
-                row = {"arm": arm, "reward": reward, "context": self._context(fields), "count": count}
-                if fields.get("features") is not None:
-                    row["features"] = fields["features"]
-                if position := fields.get("position"):
-                    row["position"] = int(position) if type(position) is float and position.is_integer() else position
-                if self._may_fix_schema:
-                    self._fix_schema(where, row)
-                yield where, row
+    def _results(self, progress: Progress) -> Iterator[tuple[Sequence[int], Columns]]:
+        """Yield runs of rows with their numbers, as the fields of `ImportRow`."""
+        for numbers, columns in self._chunks(progress):
+            if "decisions" in columns:
+                numbers, columns = self._split_totals(numbers, columns)
+            else:
+                columns |= {"reward": self._rewards(numbers, columns), "count": [1] * len(numbers)}
+            if not numbers:
+                continue
+            results = {field: columns[field] for field in ("arm", "reward", "count")}
+            results["context"] = self._contexts(columns.get("context") or [None] * len(numbers))
+            if (features := columns.get("features")) and features.count(None) < len(features):
+                results["features"] = features
+            if any(positions := columns.get("position", ())):
+                results["position"] = list(map(_position, positions))
+            if self._may_fix_schema:
+                self._fix_schema(self._file.where(numbers[0]), _import_rows(_rows_at([0], results))[0])
+            yield numbers, results
 
-    def _rows(self, progress: Progress) -> Iterator[tuple[str, Row, str]]:
-        """Yield each row with its place in the file and its arm.
+    def _chunks(self, progress: Progress) -> Iterator[tuple[Sequence[int], Columns]]:
+        """Yield the file's runs of rows, with their arms as the experiment spells them.
 
         Totals under a heading that is not known must not pass for single decisions.
         """
-        rows, arms, layout = 0, set(), None
+        rows, arms, layout = 0, set[str](), None
         fields: Row = {}
-        for where, fields in self._file.rows(progress):
-            rows += 1
-            if rows == 1:
+        for numbers, columns in self._file.chunks(progress):
+            fields = next(as_rows(columns))
+            if not rows:
                 self.first_id = fields.get("decision_id")
                 if fields.get("decisions", 1) != 1 and not self._must_have_context:
                     self._may_fix_schema = self._uses_context = False
                     self.has_totals = True
             if layout is not self._file.layout:
                 layout = self._file.layout
-                self._read_layout(fields, where)
-            if "decision_id" not in fields:
-                self._check_is_single(fields, where)
-            arms.add(arm := self._arms.of(fields["arm"], where))
-            yield where, fields, arm
+                self._read_layout(fields, self._file.where(numbers[0]))
+            if not fields.keys() & {"decision_id", "decisions"} and any(map(is_like_count, _names_in(columns))):
+                for number, row in zip(numbers, as_rows(columns), strict=True):
+                    self._check_is_single(row, self._file.where(number))
+            columns["arm"] = self._file.arms(self._arms, numbers, columns["arm"])
+            rows, arms = rows + len(numbers), arms | set(columns["arm"])
+            yield numbers, columns
         if (
             rows == len(arms)
             and self._model.config.arms
@@ -139,7 +157,7 @@ class ResultsFile:
         Where features are expected, one may well be named like a count. Several conversions in a row say not.
         """
         expects_features = self._uses_context and self._must_have_context
-        if "decisions" not in fields and (not expects_features or (number_in(fields, "rewards", where) or 0) > 1):
+        if not expects_features or (number_in(fields, "rewards", where) or 0) > 1:
             refuse_if_like_totals(fields, where)
 
     def _fix_schema(self, where: str, row: Row) -> None:
@@ -150,38 +168,81 @@ class ResultsFile:
         except OptimistError as error:
             raise InputError(f"{where}: {error}") from None
 
-    def _checked(self, places: list[str], rows: list[Any]) -> tuple[list[ImportRow], list[int]]:
+    def _checked(self, numbers: Sequence[int], results: Columns) -> tuple[list[ImportRow], list[int]]:
         """Return the rows as they are sent, and the size of each in the log."""
-        try:
-            valid = parsed(list[ImportRow], rows) if len(rows) > 1 else [parsed(ImportRow, rows[0])]
+        rows = _import_rows(results)
+
+        def check(part: slice) -> tuple[list[ImportRow], list[int]]:
+            valid = parsed_each(ImportRow, rows[part])
             return valid, list(map(len, results_of(self._model, valid).payloads))
-        except OptimistError as error:
-            for place in range(len(rows)) if len(rows) > 1 else ():
-                self._checked(places[place : place + 1], rows[place : place + 1])
-            raise InputError(f"{places[0]}: {error}") from None
 
-    def _context(self, fields: Row) -> object:
-        context = fields.get("context")
+        return self._file.checked(check, numbers)
+
+    def _contexts(self, contexts: list[Any]) -> list[Any]:
+        """Return contexts as they are sent, and note the features that they have."""
+        names = _names_in({"context": contexts})
         if not self._uses_context:
-            if context is not None:
-                self.unused.update(context if isinstance(context, dict) else ["context"])
-            return None
-        if not isinstance(context, dict):
-            return context
-        if not context.keys() <= self.features.keys():
-            for name in context.keys() - self.features.keys():
-                if context[name] is not None:
-                    self.features[name] = _KINDS.get(type(context[name]), "number")
-        schema = self._model.definition.features
-        return list(context.values()) if schema and schema.context != "named" else dict(sorted(context.items()))
+            self.unused.update(names, ["context"] * bool(set(map(type, contexts)) - {dict, NoneType}))
+            return [None] * len(contexts)
+        for name in names - self.features.keys():
+            values = (context.get(name) for context in contexts if type(context) is dict)
+            if (value := next((value for value in values if value is not None), None)) is not None:
+                self.features[name] = _KINDS.get(type(value), "number")
+        if (schema := self._model.definition.features) and schema.context != "named":
+            return [list(context.values()) if type(context) is dict else context for context in contexts]
+        return [dict(sorted(context.items())) if type(context) is dict else context for context in contexts]
 
-    def _outcomes(self, fields: Row, where: str) -> RewardCounts:
-        if "decisions" in fields:
-            if self._reward_field == "revenue":
-                fields["reward_sum"] = fields["revenue"]
-            return outcomes_of_totals(fields, where, self._model.config.reward)
-        reward = number_in(fields, self._reward_field or "", where)
-        return [(None if reward == 0 and self._model.learner.evidence.missing_is_zero else reward, 1)]
+    def _rewards(self, numbers: Sequence[int], columns: Columns) -> list[float | None]:
+        rewards = self._file.numbers(self._reward_field, numbers, columns[self._reward_field])
+        return [reward or None for reward in rewards] if self._model.learner.evidence.missing_is_zero else rewards
+
+    def _split_totals(self, numbers: Sequence[int], columns: Columns) -> tuple[list[int], Columns]:
+        """Make a row for the rewarded decisions of each row of totals, and one for the others."""
+        if self._reward_field == "revenue":
+            columns["reward_sum"] = columns["revenue"]
+        places, rewards, counts = [], [], []
+        for place, fields in enumerate(as_rows(columns)):
+            for reward, count in outcomes_of_totals(
+                fields, self._file.where(numbers[place]), self._model.config.reward
+            ):
+                places.append(place)
+                rewards.append(reward)
+                counts.append(count)
+        return [numbers[place] for place in places], _rows_at(places, columns) | {"reward": rewards, "count": counts}
+
+
+def _names_in(columns: Columns) -> set[str]:
+    """Return the names of the features in a run of rows."""
+    return set().union(*[context for context in columns.get("context", ()) if type(context) is dict])
+
+
+def _position(cell: object) -> object:
+    return (int(cell) if type(cell) is float and cell.is_integer() else cell) or None
+
+
+def _rows_at(places: list[int], columns: Columns) -> Columns:
+    return {field: [values[place] for place in places] for field, values in columns.items()}
+
+
+def _import_rows(results: Columns) -> list[Row]:
+    """Return a run of results one by one. An optional field is left out where it is empty."""
+    rows = [
+        {"arm": arm, "reward": reward, "context": context, "count": count}
+        for arm, reward, context, count in zip(*itemgetter("arm", "reward", "context", "count")(results), strict=True)
+    ]
+    for field in results.keys() & {"features", "position"}:
+        for row, value in zip(rows, results[field], strict=True):
+            if value is not None:
+                row[field] = value
+    return rows
+
+
+def _next_part(rows: list[ImportRow], sizes: list[int]) -> list[ImportRow]:
+    """Take as many rows off the lists as fit in a part."""
+    count = min(bisect_left(list(accumulate(sizes[:PART_ROWS])), PART_BYTES) + 1, PART_ROWS)
+    part = rows[:count]
+    del rows[:count], sizes[:count]
+    return part
 
 
 def _grouped(alike: Alike) -> list[ImportRow]:

@@ -9,19 +9,23 @@ import gzip
 import io
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, repeat
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
 from optimist.errors import InputError
-from optimist.offline.files.cells import CsvColumn, Value, agree_on_points
+from optimist.offline.files.cells import CellError, CsvColumn, Reader, agree_on_points
 from optimist.offline.files.layout import column_key
 
-SAMPLE_LINES = ROWS_AT_ONCE = 2_000
+SAMPLE_LINES = 2_000
+ROWS_AT_ONCE = 400  # so few that they stay in the processor's cache, which halves the time
 _SEPARATORS = ",;\t|"
+
+_Row = tuple[list[str], int]  # its cells and its line
 
 
 class Table:
@@ -29,6 +33,9 @@ class Table:
 
     The header is the first row with one of `needs`, whatever the letter case, or else the first of the widest.
     """
+
+    _reader: Any  # a `csv.reader`
+    _last_line: int  # that has been read
 
     def __init__(self, path: Path, needs: Sequence[str]) -> None:
         self.path, self._needs = path, needs
@@ -57,49 +64,45 @@ class Table:
         """The share of the file that has been read."""
         return self._raw.tell() / max(self._size, 1)
 
-    def chunks(self, readers: Mapping[str, Callable[[str], Value]]) -> Iterator[tuple[list[int], dict[str, list[Any]]]]:
+    def chunks(self, readers: Mapping[str, Reader]) -> Iterator[tuple[Sequence[int], dict[str, list[Any]]]]:
         """Yield runs of rows: their lines, and the cells of the named columns as each one's reader makes them."""
         places = {name: self._header.index(name) for name in readers}
         while rows := self._next_rows():
-            lines = [row.pop() for row in rows]
-            yield (
-                lines,
-                {name: self._read(read, [row[places[name]] for row in rows], lines) for name, read in readers.items()},
-            )
+            if rows := self._tidied(rows):
+                cells, lines = zip(*rows, strict=True)
+                columns = {name: list(map(itemgetter(place), cells)) for name, place in places.items()}
+                yield lines, {name: self._read(read, columns[name], lines) for name, read in readers.items()}
 
-    def _next_rows(self) -> list[list[Any]]:
-        """Return some rows, each with a cell for every column and then its line."""
-        rows: list[list[Any]] = []
-        reader, header, width = self._reader, self._header, len(self._header)
+    def _next_rows(self) -> list[_Row]:
+        rows: list[_Row] = []
+        lines = map(self._header_line.__add__, map(attrgetter("line_num"), repeat(self._reader)))
         try:
-            for cells in reader:
-                self.line = self._header_line + reader.line_num
-                first = cells[0].strip() if cells else ""
-                if len(cells) != width or not first or first == header[0]:
-                    cells = [cell.strip() for cell in cells]
-                    if not any(cells) or cells == header:
-                        continue
-                    cells = self._fitted(cells)
-                rows.append([*cells, self.line])
-                if len(rows) == ROWS_AT_ONCE:
-                    break
+            rows.extend(islice(zip(self._reader, lines, strict=False), ROWS_AT_ONCE))
         except csv.Error as error:
-            self.line += 1
+            self.line = (rows[-1][1] if rows else self._last_line) + 1
             raise self.error(f"{error}. Is a quote left open?") from None
+        self._last_line = rows[-1][1] if rows else 0
         return rows
 
-    def _read(self, read: Callable[[str], Value], cells: list[str], lines: list[int]) -> list[Any]:
-        """Read a column's cells, each distinct one only once."""
-        if read is str:
-            return list(map(str.strip, cells))
-        values = {}
-        for cell in dict.fromkeys(cells):
-            try:
-                values[cell] = read(cell.strip())
-            except ValueError as error:
-                self.line = lines[cells.index(cell)]
-                raise self.error(str(error)) from None
-        return list(map(values.__getitem__, cells))
+    def _tidied(self, rows: list[_Row]) -> list[_Row]:
+        """Leave out empty rows and repeats of the header, and give every other row a cell for each column."""
+        header, cells = self._header, list(map(itemgetter(0), rows))
+        is_even = set(map(len, cells)) == {len(header)}
+        if is_even and {"", header[0]}.isdisjoint(map(str.strip, map(itemgetter(0), cells))):
+            return rows
+        tidy = []
+        for row, self.line in rows:
+            if any(stripped := list(map(str.strip, row))) and stripped != header:
+                tidy.append((self._fitted(stripped), self.line))
+        return tidy
+
+    def _read(self, read: Reader, cells: list[str], lines: Sequence[int]) -> list[Any]:
+        """Read a column's cells. If one cannot be read, name its line."""
+        try:
+            return read(cells)
+        except CellError as error:
+            self.line = lines[cells.index(error.cell)]
+            raise self.error(str(error)) from None
 
     def error(self, message: str) -> InputError:
         """Return an error that names the current line."""
@@ -118,7 +121,7 @@ class Table:
         lines = self._lines()
         sample = list(islice(lines, SAMPLE_LINES))
         self._header_line, separator, self._header = self._find_header(sample)
-        self.line = self._header_line
+        self.line = self._last_line = self._header_line
         kept = [place for place, name in enumerate(self._header) if name]
         name, count = Counter(column_key(name) for name in self._header if name).most_common(1)[0]
         if count > 1:

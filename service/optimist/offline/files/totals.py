@@ -1,6 +1,7 @@
 """Rows that stand for many decisions each, and how to tell them from single ones."""
 
 import math
+from collections.abc import Callable
 
 from optimist.errors import InputError
 from optimist.offline.files.layout import column_key
@@ -42,9 +43,14 @@ def outcomes_of_totals(fields: Row, where: str, spec: RewardSpec) -> RewardCount
     return [(reward, count) for reward, count in outcomes if count]
 
 
+def is_like_count(name: str) -> bool:
+    """Say whether a column is named as a count of decisions might be."""
+    return column_key(name) in _LIKE_COUNTS
+
+
 def refuse_if_like_totals(fields: Row, where: str) -> None:
     """Refuse a row that has no count of decisions, but a column that is named like one."""
-    if counts := other_numbers(fields, among=_LIKE_COUNTS):
+    if counts := other_numbers(fields, is_like_count):
         raise InputError(
             f"{where}: {counts} looks like a count. If rows are totals, pass --column decisions=HEADER, "
             "and rewards=HEADER for how many earned something. "
@@ -52,12 +58,12 @@ def refuse_if_like_totals(fields: Row, where: str) -> None:
         )
 
 
-def other_numbers(fields: Row, among: set[str] | None = None) -> str:
+def other_numbers(fields: Row, is_wanted: Callable[[str], bool] = bool) -> str:
     """Return the names of a row's numeric columns that are no known field."""
     others = fields.get("context")
     named = others.items() if isinstance(others, dict) and "decision_id" not in fields else ()
     numeric = (name for name, value in named if type(value) in (int, float))
-    return " or ".join(repr(name) for name in numeric if among is None or column_key(name) in among)
+    return " or ".join(repr(name) for name in numeric if is_wanted(name))
 
 
 def _whole(fields: Row, name: str, where: str) -> int | None:

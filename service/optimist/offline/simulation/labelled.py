@@ -5,6 +5,7 @@ from pathlib import Path
 
 from optimist import limits
 from optimist.errors import InputError
+from optimist.offline.files.cells import texts
 from optimist.offline.files.layout import column_key, is_row_id, missing_role
 from optimist.offline.files.table import Table
 from optimist.offline.simulation.problems import Labelled
@@ -21,13 +22,13 @@ def read_labelled(path: Path, label: str, ignored: Sequence[str] = ()) -> Labell
         if not (target := columns.pop(column_key(label), None)):
             raise missing_role(str(path), ["label"], [column.name for column in table.columns])
         features = {
-            each.name: each.feature
+            each.name: each.features
             for key, each in columns.items()
             if key not in map(column_key, ignored) and not is_row_id(each.name, each.sample)
         }
         if len(features) > limits.NAMED_FEATURES:
             raise table.error(f"it has {len(features):,} features, and the limit is {limits.NAMED_FEATURES}.")
-        for lines, values in table.chunks({**features, target.name: str}):
+        for lines, values in table.chunks({**features, target.name: texts}):
             for place, spelt in enumerate(values.pop(target.name)):
                 if not spelt:
                     raise InputError(f"{path}, line {lines[place]}: {label} is empty.")
