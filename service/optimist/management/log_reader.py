@@ -1,14 +1,15 @@
 """The retained decisions, each joined with its reward, a few frames at a time."""
 
 import math
-from bisect import bisect_right
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha1
-from itertools import accumulate, repeat
+from itertools import compress, repeat
 from typing import Any, Self
 
+import numpy as np
+from msgspec import UNSET, Struct, UnsetType
 from numpy.typing import NDArray
 
 from optimist.engine.attachments import candidates_in
@@ -18,10 +19,34 @@ from optimist.models.model import Model
 from optimist.stats.events import DEFERRED, REASON_BITS, REASONS, RESTRICTED, Labels
 from optimist.store import frames
 from optimist.store.ids import POSITION
-from optimist.store.records import MICROSECONDS
+from optimist.store.records import MICROSECONDS, Records
 from optimist.store.state import State
 
-Entry = dict[str, Any]
+ROWS_AT_ONCE = 1_000
+# A scan starts with few pages, since they may be large, and takes more of them while it brings less than this.
+FEWEST_PAGES, MOST_PAGES, SCAN_BYTES = 16, 512, 2**16
+
+
+class Entry(Struct, gc=False):
+    """One line of the log. `docs/files.md` describes its fields."""
+
+    decision_id: str
+    time: str
+    context: Any
+    arm: str
+    probability: float
+    reward: float | None
+    rewarded: bool
+    open: bool
+    reason: str
+    restricted: bool
+    features: Any = UNSET
+    position: int | UnsetType = UNSET
+    page: str | UnsetType = UNSET
+    segment: str | UnsetType = UNSET
+    unit: str | UnsetType | None = UNSET
+    actions: Any = UNSET
+    metrics: dict[str, float | None] | UnsetType = UNSET
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,114 +67,103 @@ async def _pages(
     engine: Engine, state: State, head: int, after: str | None, only_closed: bool
 ) -> AsyncIterator[list[Entry]]:
     start = POSITION.unpack(state.signer.position(after))[:2] if after else (0, 0)
-    time = max(start[0] - 1, 0)
+    time, pages = max(start[0] - 1, 0), FEWEST_PAGES
     while True:
-        scan = await engine.store.scan(state.name, time)
+        scan = await engine.store.scan(state.name, time, pages)
         if time and time < scan.expired and (after or scan.frames):
             raise WindowClosedError("after: the log no longer reaches back that far. Start again without it.")
         if only_closed:
             head = min(head, scan.now - round(state.model.open_s * MICROSECONDS))
-        read = [_Frame.of(at, frame, start) for at, frame in scan.frames if at <= head and frames.has_events(frame)]
-        fields = [field for frame in read for field in frame.fields(state.model)]
-        stored = {
-            field: value
-            for field, value in zip(fields, await engine.store.reward_states(state.name, fields), strict=True)
-            if value
-        }
-        yield [entry for frame in read for entry in _entries(state, scan.now, frame, stored)]
+        records, positions = frames.decisions_in_all([each for each in scan.frames if each[0] <= head])
+        skipped = int(np.count_nonzero((positions["at"] == start[0]) & (positions["offset"] <= start[1])))
+        for first in range(skipped, max(len(positions), skipped + 1), ROWS_AT_ONCE):
+            rows = _Rows.of(records, positions, first)
+            fields = rows.fields(state.model)
+            values = await engine.store.reward_states(state.name, fields)
+            yield _entries(state, scan.now, rows, dict(compress(zip(fields, values, strict=True), values)))  # type: ignore[arg-type]
         if not scan.frames or (time := scan.frames[-1][0]) >= head:
             return
+        is_small = sum(len(frame) for _, frame in scan.frames) < SCAN_BYTES
+        pages = min(2 * pages, MOST_PAGES) if is_small else max(pages // 2, FEWEST_PAGES)
 
 
 @dataclass(frozen=True, slots=True)
-class _Frame:
-    """The decisions of one frame."""
+class _Rows:
+    """A run of logged decisions."""
 
-    at: int
     heads: NDArray[Any]
+    times: list[int]
     positions: list[bytes]
     payloads: list[bytes]
-    labels: list[Labels] | None
-    skipped: int  # how many come before the start of the reading
+    labels: list[Labels]  # empty if none has any
+    pages: list[bytes]  # beside the labels: the position of the first rank of each one's ranking
 
     @classmethod
-    def of(cls, at: int, frame: bytes, start: tuple[int, ...]) -> Self:
-        records = frames.decisions_in(frame)
-        sizes = records.heads["size"].tolist()
-        offsets = list(accumulate(sizes, initial=frames.HEADER.size))[:-1]
-        skipped = bisect_right(offsets, start[1]) if at == start[0] else 0
+    def of(cls, records: Records, positions: NDArray[Any], first: int) -> Self:
+        run = slice(first, first + ROWS_AT_ONCE)
+        payloads, labels = Records(records.heads[run], records.bodies[run]).contents()
+        packed = positions.view(f"V{POSITION.size}")
+        pages = [packed.item(row + 1 - (each.position or 1)) for row, each in enumerate(labels or (), first)]
         return cls(
-            at, records.heads, list(map(POSITION.pack, repeat(at), offsets, sizes)), *records.contents(), skipped
+            records.heads[run], positions["at"][run].tolist(), packed[run].tolist(), payloads, labels or [], pages
         )
 
     def fields(self, model: Model) -> list[bytes]:
-        """List the fields among the reward states that its rows may need."""
-        attachments = {field for each in self.labels or () for field in (each.unit, each.candidates) if field}
+        """List the fields among the reward states that these rows may need."""
+        attachments = {field for each in self.labels for field in (each.unit, each.candidates) if field}
         metrics = [_metric_field(each, number) for number in model.metric_numbers.values() for each in self.positions]
         return [*self.positions, *attachments, *metrics]
 
 
-def _entries(state: State, now: int, frame: _Frame, stored: dict[bytes, bytes]) -> list[Entry]:
-    model, flags = state.model, frame.heads["flags"].tolist()
-    logged, probabilities = (
-        model.learner.describe(frame.heads["slot"].tolist(), frame.payloads),
-        frame.heads["probability"].tolist(),
-    )
+def _entries(state: State, now: int, rows: _Rows, stored: dict[bytes, bytes]) -> list[Entry]:
+    model, flags, probabilities = state.model, rows.heads["flags"], rows.heads["probability"].tolist()
+    logged = model.learner.describe(rows.heads["slot"].tolist(), rows.payloads)
     rounded = {probability: float(f"{probability:.7g}") for probability in set(probabilities)}
-    time, is_open = (
-        datetime.fromtimestamp(frame.at / MICROSECONDS, UTC).isoformat(),
-        frame.at > now - model.open_s * MICROSECONDS,
+    times = {at: datetime.fromtimestamp(at / MICROSECONDS, UTC).isoformat() for at in set(rows.times)}
+    columns = (
+        map(state.signer.signed, rows.positions),
+        map(times.__getitem__, rows.times),
+        logged.contexts,
+        logged.arms,
+        map(rounded.__getitem__, probabilities),
+        repeat(0.0 if model.learner.evidence.missing_is_zero else None),
+        repeat(False),
+        map((now - model.open_s * MICROSECONDS).__lt__, rows.times),
+        map(REASONS.__getitem__, (flags & REASON_BITS).tolist()),
+        (flags & RESTRICTED != 0).tolist(),
+        logged.features or repeat(UNSET),
     )
-    silence = 0.0 if model.learner.evidence.missing_is_zero else None
-    entries: list[Entry] = [
-        {
-            "decision_id": decision_id,
-            "time": time,
-            "context": context,
-            "arm": arm,
-            "probability": rounded[probability],
-            "reward": silence,
-            "rewarded": False,
-            "open": is_open,
-            "reason": REASONS[own_flags & REASON_BITS],
-            "restricted": own_flags & RESTRICTED != 0,
-        }
-        for decision_id, context, arm, probability, own_flags in zip(
-            map(state.signer.signed, frame.positions), logged.contexts, logged.arms, probabilities, flags, strict=True
-        )
-    ]
-    for entry, features in zip(entries, logged.features or (), strict=False):
-        entry["features"] = features
-    _add_labels(model, entries, frame, stored)
-    _add_metrics(model, entries, frame, stored)
-    counted = []
-    for entry, position, own_flags in list(zip(entries, frame.positions, flags, strict=True))[frame.skipped :]:
-        if (reward_state := stored.get(position)) and not math.isnan(total := frames.total_in(reward_state)):
-            entry["reward"], entry["rewarded"] = total, True
-        if reward_state or not own_flags & DEFERRED:
-            counted.append(entry)
-    return counted
+    entries: list[Entry] = list(map(Entry, *columns))
+    _add_labels(state, entries, rows, stored)
+    _add_metrics(model, entries, rows, stored)
+    counts = (flags & DEFERRED == 0).tolist()
+    for row in compress(range(len(entries)), map(stored.__contains__, rows.positions)):
+        counts[row] = True
+        if not math.isnan(total := frames.total_in(stored[rows.positions[row]])):
+            entries[row].reward, entries[row].rewarded = total, True
+    return list(compress(entries, counts))
 
 
-def _add_labels(model: Model, entries: list[Entry], frame: _Frame, stored: dict[bytes, bytes]) -> None:
-    for place, (entry, labels) in enumerate(zip(entries, frame.labels or (), strict=False)):
+def _add_labels(state: State, entries: list[Entry], rows: _Rows, stored: dict[bytes, bytes]) -> None:
+    for entry, labels, page, at in zip(entries, rows.labels, rows.pages, rows.times, strict=False):
         if labels.position:
-            entry["position"], entry["page"] = labels.position, entries[place + 1 - labels.position]["decision_id"]
+            entry.position, entry.page = labels.position, state.signer.signed(page)
         if labels.segment:
-            entry["segment"] = labels.segment
+            entry.segment = labels.segment
         if labels.unit:
-            unit = frames.attached(stored.get(labels.unit), frame.at)
-            entry["unit"] = unit and unit.decode()
-        if labels.candidates and (attachment := frames.attached(stored.get(labels.candidates), frame.at)):
-            entry["actions"], entry["restricted"] = model.learner.describe_actions(*candidates_in(attachment)), False
+            unit = frames.attached(stored.get(labels.unit), at)
+            entry.unit = unit.decode() if unit else None
+        if labels.candidates and (attachment := frames.attached(stored.get(labels.candidates), at)):
+            entry.actions, entry.restricted = state.model.learner.describe_actions(*candidates_in(attachment)), False
 
 
-def _add_metrics(model: Model, entries: list[Entry], frame: _Frame, stored: dict[bytes, bytes]) -> None:
-    for name, number in model.metric_numbers.items():
-        silence = 0.0 if model.config.metrics[name].missing == "zero" else None
-        for entry, position in zip(entries, frame.positions, strict=True):
-            value = stored.get(_metric_field(position, number))
-            entry.setdefault("metrics", {})[name] = frames.total_in(value) if value else silence
+def _add_metrics(model: Model, entries: list[Entry], rows: _Rows, stored: dict[bytes, bytes]) -> None:
+    silence = {name: 0.0 if model.config.metrics[name].missing == "zero" else None for name in model.metric_numbers}
+    for entry, position in zip(entries if silence else (), rows.positions, strict=False):
+        entry.metrics = metrics = silence.copy()
+        for name, number in model.metric_numbers.items():
+            if value := stored.get(_metric_field(position, number)):
+                metrics[name] = frames.total_in(value)
 
 
 def _metric_field(position: bytes, metric: int) -> bytes:

@@ -26,6 +26,7 @@ FORMAT_1_EVENTS = b"E"  # the same as `EVENTS`, but for its entries
 
 HEADER = struct.Struct("<cII")
 _REWARD_STATE = struct.Struct("<Qd")  # of a decision: the time from which it counts, and its reward so far
+_POSITION = np.dtype([("at", "<u8"), ("offset", "<u4"), ("size", "<u4")])
 _ENTRY = np.dtype(
     [
         ("decided", "<u8"),
@@ -90,6 +91,20 @@ def has_events(frame: bytes) -> bool:
 def decisions_in(frame: bytes) -> Records:
     """Return the decisions of an event frame."""
     return Records.parse(frame, HEADER.size, HEADER.unpack_from(frame)[1])
+
+
+def decisions_in_all(logged: list[tuple[int, bytes]]) -> tuple[Records, NDArray[Any]]:
+    """Return the decisions of frames of any kind, with the position of each, as `ids.POSITION` lays it out."""
+    logged = [(at, frame[HEADER.size : HEADER.unpack_from(frame)[1]]) for at, frame in logged if has_events(frame)]
+    joined = b"".join([decisions for _, decisions in logged])
+    records, frame_starts = Records.parse(joined, 0, len(joined)), np.cumsum([0, *(len(each) for _, each in logged)])
+    positions = np.empty(len(records.heads), _POSITION)
+    positions["size"] = sizes = records.heads["size"].astype(np.intp)
+    starts = sizes.cumsum() - sizes
+    owners = frame_starts.searchsorted(starts, "right") - 1
+    positions["at"] = np.array([at for at, _ in logged], np.uint64)[owners]
+    positions["offset"] = starts - frame_starts[owners] + HEADER.size
+    return records, positions
 
 
 def count_events(frame: bytes, most: int) -> tuple[int, int]:

@@ -34,7 +34,7 @@ class Signer:
         """Return the id of the decision at a packed position."""
         signature = self._signature.copy()
         signature.update(position)
-        return f"{self._prefix}{position.hex()}{signature.hexdigest()}"
+        return self._prefix + (position + signature.digest()).hex()
 
     def position(self, decision_id: str) -> bytes:
         """Return the position in a decision id, or raise `UnknownDecisionError` unless its signature holds."""

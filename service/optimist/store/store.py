@@ -150,9 +150,9 @@ class Store:
         """Return the frames that follow a position."""
         return Tail(*unpack(await self._run("read", name, {"position": position})))
 
-    async def scan(self, name: str, after: int) -> Scan:
-        """Return a few retained frames after a time."""
-        reply = unpack(await self._run("scan", name, {"after": after}))
+    async def scan(self, name: str, after: int, pages: int) -> Scan:
+        """Return the retained frames after a time, up to about that many pages."""
+        reply = unpack(await self._run("scan", name, {"after": after, "pages": pages}))
         return Scan(reply[b"now"], reply[b"expired"], reply[b"frames"])
 
     async def reward_states(self, name: str, positions: list[bytes]) -> list[bytes | None]:

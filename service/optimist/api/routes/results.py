@@ -4,7 +4,7 @@ import sys
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-import orjson
+import msgspec
 from fastapi import APIRouter, Query
 from pydantic import Field
 
@@ -22,6 +22,7 @@ from optimist.schema.fields import Parameters, Segment
 from optimist.stats.breakdowns import ALL
 
 router = APIRouter(prefix="/experiments/{name}", tags=["Evidence"], responses=failures(404))
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class ReportQuery(Parameters):
@@ -70,7 +71,7 @@ async def get_log(name: NameInPath, query: Annotated[LogQuery, Query()], engine:
 
 async def _lines(page: list[Entry] | None, rest: AsyncIterator[list[Entry]], limit: int) -> AsyncIterator[bytes]:
     while page is not None:
-        yield b"".join([orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE) for entry in page[:limit]])
+        yield _encode_lines(page[:limit])
         limit -= len(page)
         page = await anext(rest, None) if limit > 0 else None
 
