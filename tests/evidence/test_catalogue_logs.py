@@ -1,6 +1,7 @@
 """Experiments with `actions` can be evaluated and warm-started from their logs."""
 
 import json
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -81,3 +82,17 @@ def test_an_import_teaches_what_the_live_traffic_did(new_experiment, service, tm
             assert [rate(reader, item) for item in best] == [0.5] * 4
         for item, score in imported.items():
             assert score["mean"] == pytest.approx(rate(reader, item), abs=0.2)
+
+
+def test_rewards_that_are_a_moment_away_are_not_taken_for_a_change(clocked):
+    clocked.put(policy="linucb", holdout=1.0)
+    rng, errors = np.random.default_rng(0), []
+    for turn in range(30):
+        asked = requests(rng, 200)
+        decisions = [decision for start in range(0, 200, 50) for decision in clocked.choose(asked[start : start + 50])]
+        rates = [rate(r["context"]["reader"], d["arm"]) for r, d in zip(asked, decisions, strict=True)]
+        clocked.reward([{"decision_id": d["decision_id"]} for d in compress(decisions, rng.random(200) < rates)])
+        for reader in "ab" if turn >= 15 else "":
+            probe = {"context": {"reader": reader}, "actions": ITEMS, "explain": True, "defer": True}
+            errors += [each["mean"] - rate(reader, item) for item, each in clocked.choose([probe])[0]["scores"].items()]
+    assert np.mean(np.square(errors)) ** 0.5 < 0.15

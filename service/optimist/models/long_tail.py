@@ -188,9 +188,11 @@ class LongTail(Stored):
             self._model.fit(self._scale(at))
 
     def _add_exposure(self, at: float, rows: Rows, known: Floats, due: Floats) -> None:
+        unsettled = self._evidence.unsettled(at)
         for part, pairs in self._chunks(rows.contexts, rows.actions):
             scale = self._scale(at)
-            self._model.add_exposure(at, pairs, scale, _offsets(rows.means[part], scale), known[part], due[part])
+            offsets = _offsets(rows.means[part], scale)
+            self._model.add_exposure(at, pairs, scale, offsets, known[part], due[part], unsettled + part.start)
 
     def _chunks(self, contexts: list[list[Item]], actions: list[bytes]) -> Iterator[tuple[slice, Pairs]]:
         tokens = list(map(self._contexts.of_context, contexts))

@@ -35,11 +35,11 @@ def prompt_s(window_s: float) -> float:
 class Delays(Stored):
     """The distribution of the time from a decision to its reward: for each arm, shrunk toward that of all arms."""
 
-    STORED = {"counts": "_counts", "longest": "_longest", "ages": "_ages", "pooled": "_pooled", "arrived": "_arrived"}
+    STORED = {"counts": "_counts", "longest": "longest", "ages": "_ages", "pooled": "_pooled", "arrived": "_arrived"}
 
     def __init__(self) -> None:
         self._counts: Floats = np.zeros((BANDS, 0))
-        self._longest = 1e-6
+        self.longest = 1e-6  # of any reward, in seconds
         # The share of the rewards that have come by each of these ages. Until some come late, all come at once.
         self._ages: Floats = np.zeros(1)
         self._pooled: Floats = np.ones(1)
@@ -63,7 +63,7 @@ class Delays(Stored):
     def add(self, slots: Ints, delays: Floats, weights: Floats) -> None:
         """Count rewards that took that long."""
         np.add.at(self._counts, (band_of(delays), slots), weights)
-        self._longest = float(delays.max(where=weights > 0, initial=self._longest))
+        self.longest = float(delays.max(where=weights > 0, initial=self.longest))
 
     def fade(self, factor: float, slots: int | slice = slice(None)) -> None:
         """Scale down what has been counted."""
@@ -72,10 +72,10 @@ class Delays(Stored):
     def fit(self, ages: Floats, sizes: Floats, window_s: float) -> None:
         """Refresh the estimate, given the age of every cohort and its [cohorts, arms] decisions."""
         rewards = self._counts.sum()
-        if rewards <= 1e-9 or self._longest <= prompt_s(window_s):
+        if rewards <= 1e-9 or self.longest <= prompt_s(window_s):
             return
         # Nothing is known of delays longer than any seen, so the last band ends there.
-        self._ages = edges = np.append(EDGES[:-1][EDGES[:-1] < self._longest], self._longest)
+        self._ages = edges = np.append(EDGES[:-1][EDGES[:-1] < self.longest], self.longest)
         exposed = passed_shares(ages, edges) @ sizes  # [bands, arms]
         counts = self._counts[: len(exposed)]
         # One reward in a band that few decisions have reached says little, so each starts with some unrewarded ones.
@@ -86,7 +86,7 @@ class Delays(Stored):
     def quantile(self, share: float) -> float:
         """Return a delay within which that share of the rewards so far has come, however short it is."""
         counts = self._counts.sum(axis=1).cumsum()
-        return min(EDGES.item(1 + int(counts.searchsorted(share * counts[-1]))), self._longest)
+        return min(EDGES.item(1 + int(counts.searchsorted(share * counts[-1]))), self.longest)
 
     def as_exponential(self) -> tuple[float, float]:
         """Return the share of the rewards that come late, and their mean delay, were it exponential."""

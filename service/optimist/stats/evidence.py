@@ -101,6 +101,15 @@ class Evidence(Stored):
             return _ALL_KNOWN[: timeline.size], timeline.decisions if self.missing_is_zero else timeline.rewarded
         return timeline.known_shares(self.delays.arrived_by(now - timeline.times)), timeline.decisions
 
+    def unsettled(self, now: float) -> float:
+        """Estimate how many decisions count as 0 only because their rewards, though prompt, have yet to come."""
+        if self.has_pending or not self.missing_is_zero:
+            return 0.0
+        timeline = self.timeline
+        recent = slice(int(timeline.times.searchsorted(now - self.delays.longest)), None)
+        decisions_a_reward = self.decisions.sum() / (self.rewarded.sum() + 1)
+        return max(float(timeline.decisions[recent].sum() - timeline.rewarded[recent].sum() * decisions_a_reward), 0.0)
+
     def corrected(self, now: float) -> Corrected:
         """Return each arm's totals, with delay and shared drift taken out."""
         shares, counts = self.outcomes(now)

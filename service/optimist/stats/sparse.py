@@ -169,10 +169,13 @@ class SparseModel(Stored):
             cells[..., :_LEVEL] *= factor
             cells[..., _MARKED] *= factor
 
-    def add_exposure(self, at: float, pairs: Pairs, scale: Scale, offsets: Floats, known: Floats, due: Floats) -> None:
+    def add_exposure(
+        self, at: float, pairs: Pairs, scale: Scale, offsets: Floats, known: Floats, due: Floats, unsettled: float
+    ) -> None:
         """Add decisions that other features make `offsets` times as good as usual.
 
         Each adds `known` outcomes at once, and `due` ones that are pending. That is negative when some arrive.
+        About `unsettled` earlier decisions count as known, though their rewards are a moment away.
         """
         self._advance(at, scale)
         self._tokens += [len(pairs.tokens), int(np.count_nonzero(pairs.contexts[pairs.context_of, :, 1]))]
@@ -182,7 +185,9 @@ class SparseModel(Stored):
         cells = self._cells(pairs, scale, 0.0, only_fitted=False)
         if self._scores_items:
             matters = (cells.fields == fields.ITEM_FIELD) | (self._variances.take(cells.fields) >= CHANGE_MIN_VARIANCE)
-            self._notice_changes(np.unique(cells.rows[matters]), scale)
+            tested, uses = np.unique(cells.rows[matters], return_counts=True)
+            usual_shares = self._table.values[tested, _COUNT] / (self._totals[_COUNT] + 1e-9)
+            self._notice_changes(tested, scale, 2 * unsettled * np.maximum(usual_shares, uses / len(offsets)))
         if self._table.size + len(cells.keys) > MAX_CELLS:
             self._make_room()
             cells = cells._replace(rows=self._table.find(cells.keys))
@@ -281,8 +286,11 @@ class SparseModel(Stored):
                 self._totals[_WAITING] *= scale.pending
             self._pending_scale = 1.0
 
-    def _notice_changes(self, rows: Ints, scale: Scale) -> None:
-        """Run Page's sequential test on cells. A mark holds each one's totals from when it last looked unchanged."""
+    def _notice_changes(self, rows: Ints, scale: Scale, unsettled: Floats) -> None:
+        """Run Page's sequential test on cells. A mark holds each one's totals from when it last looked unchanged.
+
+        `unsettled` is a generous estimate of how many of each one's decisions may yet be rewarded.
+        """
         cells = self._table.values[rows]
         totals, marks = cells[:, _TOTALS].copy(), cells[:, _MARKED]
         totals[:, 1:] -= self._pending_scale * cells[:, _WAITING]
@@ -290,8 +298,10 @@ class SparseModel(Stored):
         before, since = ((part[:, _SUM] + scale.shift * part[:, _COUNT]) / unit for part in (marks, totals - marks))
         expected = (before + 1) * (totals - marks)[:, _EXPOSURE] / (marks[:, _EXPOSURE] + scale.noise)
         odds = np.maximum(expected / 2 - since * math.log(2), since * math.log(2) - expected)
+        # Rewards that are on their way would pass for a halving.
+        awaited = expected * unsettled / np.maximum((totals - marks)[:, _COUNT], unsettled + 1e-9)
         is_known = np.maximum(before, marks[:, _EXPOSURE] / scale.noise) >= CHANGE_MIN_REWARDS
-        has_changed = is_known & (odds > CHANGE_THRESHOLD)
+        has_changed = is_known & (odds - awaited / 2 > CHANGE_THRESHOLD)
         dropped = marks * has_changed[:, None]
         self._table.values[rows, _TOTALS] -= dropped
         is_marked = (has_changed | ~is_known | (odds < 0))[:, None]
