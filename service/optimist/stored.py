@@ -7,6 +7,8 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
+from optimist.arrays import padded
+
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -19,6 +21,7 @@ class Stored:
     """
 
     STORED: ClassVar[dict[str, str]]
+    TRIMMED: ClassVar[tuple[str, ...]] = ()  # the keys of arrays of fixed length, whose last rows of zeros are left out
 
     def dump(self, prefix: str = "") -> Arrays:
         """Return the state by key. The keys of a nested part follow its own key and a dot."""
@@ -29,6 +32,9 @@ class Stored:
                 arrays |= value.dump(f"{prefix}{key}.")
             elif isinstance(value, list | dict):
                 arrays[prefix + key] = np.frombuffer(msgpack.packb(value), np.uint8)
+            elif key in self.TRIMMED:
+                used = np.flatnonzero(value.reshape(len(value), -1).any(axis=1))
+                arrays[prefix + key] = value[: used.max(initial=-1) + 1]
             elif value is not None:
                 arrays[prefix + key] = np.asarray(value)
         return arrays
@@ -44,5 +50,7 @@ class Stored:
             elif isinstance(value, list | dict):
                 unpacked = msgpack.unpackb(array.tobytes(), use_list=False, strict_map_key=False)
                 setattr(self, attribute, type(value)(unpacked))
+            elif key in self.TRIMMED:
+                setattr(self, attribute, padded(array, len(value)))
             else:
                 setattr(self, attribute, array if array.ndim else array.item())

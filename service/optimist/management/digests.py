@@ -22,7 +22,7 @@ from optimist.store.state import State
 from optimist.store.store import Usage
 
 RELEASE = version("optimist")
-ALWAYS_LOADED = 50  # the experiments with the latest traffic
+ALWAYS_LOADED, ALWAYS_FRESH = 50, 10  # of the experiments with the latest traffic
 STEPS_A_WINDOW = 20  # while rewards can still come, a digest is made again this often
 
 
@@ -33,10 +33,10 @@ async def of_all(engine: Engine) -> dict[str, Digest | UnreadableError]:
     """
     names = await engine.store.registry.names()
     progress, now = await engine.store.survey(names), time.time()
-    loaded = latest(progress)
+    fresh = latest(progress, ALWAYS_FRESH)
 
     def current(name: str) -> Digest | None:
-        digest = None if name in loaded else engine.digests.get(name)
+        digest = None if name in fresh else engine.digests.get(name)
         return digest if digest and digest.is_current(progress.get(name), now) else None
 
     await fetch(engine, [name for name in names if name not in engine.queues and not current(name)])
@@ -51,14 +51,21 @@ async def of_all(engine: Engine) -> dict[str, Digest | UnreadableError]:
     return found
 
 
-def latest(progress: dict[str, Progress]) -> set[str]:
-    """Return the experiments whose models are loaded even without traffic."""
-    return set(heapq.nlargest(ALWAYS_LOADED, progress, key=progress.__getitem__))
+def latest(progress: dict[str, Progress], count: int) -> set[str]:
+    """Return that many experiments with the latest traffic."""
+    return set(heapq.nlargest(count, progress, key=progress.__getitem__))
 
 
 async def fetch(engine: Engine, names: Iterable[str]) -> None:
     """Take up the digests that Redis has of these experiments."""
     engine.digests.update(await _stored(engine, names))
+
+
+async def stand_in(engine: Engine, names: Iterable[str]) -> set[str]:
+    """Give experiments a digest that has only their definition, to fall back on. Returns those that got one."""
+    definitions = await engine.store.saved_definitions(names)
+    engine.digests.update({name: Digest.of_definition(each) for name, each in definitions.items()})
+    return set(definitions)
 
 
 async def keep_stored(engine: Engine, name: str, progress: Progress) -> None:
@@ -67,7 +74,9 @@ async def keep_stored(engine: Engine, name: str, progress: Progress) -> None:
     if stored and stored.is_current(progress, time.time()):
         engine.digests[name] = stored
         return
-    digest = await make(engine, name)
+    digest = engine.digests.get(name)
+    if not (digest and digest.is_current(progress, time.time())):
+        digest = await make(engine, name)
     with suppress(UnavailableError):  # a full Redis can do without it
         await engine.store.save_digest(name, digest)
 

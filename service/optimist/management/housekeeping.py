@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 TICK_S = 0.25
 SURVEYED_A_SECOND = 1_000  # experiments. With more, a tick takes longer
 VISITS_A_SECOND = 20  # at most, on account of traffic, and as many again to idle experiments
-VISITING_S = 1.0  # in one tick
+VISITING_S, STARTING_S = 1.0, 0.25  # in one tick, and while `/servingz` waits for its end
 TURN_S = 0.002  # of folding, before requests get a turn
 RETRY_S = 10.0
 AUTOMATION_S = 1.0  # between two looks at whether an automatic action is due, at least
@@ -72,12 +72,16 @@ class Housekeeper:
                 engine.forget(queue)
         asked_at = time.monotonic()
         found, now = await engine.store.survey(self._visits), time.monotonic()
-        self._latest = digests.latest(found)
+        self._latest = digests.latest(found, digests.ALWAYS_LOADED)
         await digests.fetch(engine, found.keys() - known.keys() - self._latest)
+        lacking = found.keys() - engine.digests.keys() - engine.queues.keys()
+        stood_in = await digests.stand_in(engine, () if engine.has_loaded else lacking)
         for name, progress in found.items():
             visit, digest = self._visits[name], engine.digests.get(name)
             if not visit.progress and digest and digest.revision == progress.revision:
                 visit.due, visit.head = now + random.random() * self._round_s, progress.head
+            elif name in stood_in:
+                visit.due = now  # after those that have nothing to fall back on
             elif not visit.progress or (
                 visit.progress.revision != progress.revision and self._is_urgent(name, progress)
             ):
@@ -109,7 +113,7 @@ class Housekeeper:
         due = sorted((visit.due, name) for name, visit in self._visits.items() if visit.due <= started)
         failing: set[str] = set()  # nodes of a Cluster, which must not hold up the experiments on the others
         for _, name in due:
-            if not failing and time.monotonic() > started + VISITING_S:
+            if not failing and time.monotonic() > started + (VISITING_S if self._engine.has_loaded else STARTING_S):
                 return False
             if store.node_of(name) not in failing:
                 try:

@@ -55,6 +55,7 @@ class LinearLearner(Learner):
         "since_new_column": "_since_new_column",
         "sparse": "_long_tail",
     }
+    TRIMMED = ("cohort_vectors",)
     shares_regression: ClassVar[bool]  # among all arms
     _cohort_vectors: Floats  # Σ x over the decisions, as [cohorts, blocks, d]
 

@@ -36,6 +36,7 @@ class Delays(Stored):
     """The distribution of the time from a decision to its reward: for each arm, shrunk toward that of all arms."""
 
     STORED = {"counts": "_counts", "longest": "longest", "ages": "_ages", "pooled": "_pooled", "arrived": "_arrived"}
+    TRIMMED = ("counts",)
 
     def __init__(self) -> None:
         self._counts: Floats = np.zeros((BANDS, 0))

@@ -103,6 +103,7 @@ class History(Stored):
         "last_reward_at": "last_reward_at",
         "has_format_1_data": "has_format_1_data",
     }
+    TRIMMED = ("shown", "revisits", "plans", "delays")
 
     def __init__(self, since: float = 0.0) -> None:
         self._since = since  # trials that were assigned earlier do not count

@@ -20,6 +20,7 @@ class Timeline(Stored):
     """Counts and sums, each as [cohorts, columns]."""
 
     STORED = {"size": "size", "starts": "_starts", "times": "_times", "counts": "_counts"}
+    TRIMMED = ("counts",)
 
     def __init__(self) -> None:
         self.size = 0

@@ -1,6 +1,6 @@
 """What workers need of an idle experiment, so that they need not load its model. It can always be made again."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -34,6 +34,11 @@ class Digest(msgspec.Struct, frozen=True):
     listing: bytes  # JSON
     samples: dict[str, bytes]  # in Prometheus's text format, by family
 
+    @classmethod
+    def of_definition(cls, definition: bytes) -> Self:
+        """Return one that serves for fallbacks, and is never current."""
+        return cls("", 0, 0, 0, 0.0, False, definition, {}, b"", {})
+
     def is_current(self, progress: Progress | None, now: float) -> bool:
         """Say whether it describes the experiment as it is."""
         return (
@@ -42,6 +47,9 @@ class Digest(msgspec.Struct, frozen=True):
             and now < self.expires
         )
 
-    def blank_model(self) -> Model:
-        """Return a model with the experiment's definition, and no evidence."""
-        return Model(Definition.model_validate_json(self.definition))
+    def blank_model(self) -> Model | None:
+        """Return a model with the experiment's definition and no evidence, unless that is damaged."""
+        try:
+            return Model(Definition.model_validate_json(self.definition))
+        except ValueError:
+            return None

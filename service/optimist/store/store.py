@@ -214,6 +214,17 @@ class Store:
                 found[name] = msgspec.msgpack.decode(zlib.decompress(packed), type=Digest)
         return found
 
+    async def saved_definitions(self, names: Iterable[str]) -> dict[str, bytes]:
+        """Return the JSON of each experiment's definition, where its snapshot has the current one and can be read."""
+        positions = await self._ask_each(names, lambda name: ("HMGET", keys_of(name).meta, "revision", "saved"))
+        unedited = []
+        for name, values in positions:
+            with suppress(TypeError, ValueError):
+                unedited += [name] * (int(values[0]) <= int(values[1]))
+        saved = await self._ask_each(unedited, lambda name: ("HMGET", keys_of(name).snapshot, "format", "definition"))
+        readable = [b"%d" % number for number in range(1, snapshot.FORMAT + 1)]
+        return {name: each[1] for name, each in saved if isinstance(each, list) and each[0] in readable and each[1]}
+
     async def save_digest(self, name: str, digest: Digest) -> None:
         """Store a digest, if it is still current."""
         await self._run(
