@@ -51,6 +51,15 @@ def heavy_work(service: Service) -> Iterator[tuple[str, Callable[[], object]]]:
     )
     yield "Its report", get("/experiments/many/report")
     yield "Its log", get("/experiments/many/log")
+    rows = [{"arm": "a0", "context": rng.normal(size=768).round(4)} for _ in range(1000)]
+    yield "An import of 1,000 rows of 768 features", post("/experiments/refit/import", {"id": "past", "rows": rows})
+    arms = [{"id": str(n), "value": [{"block": k, "text": "word " * 8} for k in range(110)]} for n in range(1000)]
+    bodies = [orjson.dumps({"arms": arms, "holdout": holdout}) for holdout in (0, 0.1)]
+    yield (
+        "Creating and editing 1,000 arms with 7 MB of values",
+        lambda: [service.http.put("/experiments/pages", content=body).raise_for_status() for body in bodies],
+    )
+    yield "Reading it", get("/experiments/pages")
 
 
 def beside(service: Service, small: Caller, title: str, work: Callable[[], object]) -> None:

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from operator import itemgetter
 from typing import TypeVar
 
 from optimist.errors import UnknownExperimentError
 from optimist.models.model import Model
+from optimist.store.frames import DEFINITION, definition_in
 from optimist.store.messages import Tail
 from optimist.store.records import MICROSECONDS
 from optimist.store.snapshot import damaged
@@ -19,7 +20,7 @@ from optimist.store.store import Store
 Result = TypeVar("Result")
 
 LARGE_TAIL_BYTES = 2**16
-_frame_of = itemgetter(1)
+LARGE_CELLS = 2**18  # a model with more takes milliseconds to set up
 
 
 class ModelCache:
@@ -84,7 +85,7 @@ class ModelCache:
     def fold(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
         """Fold the frames that a script returned, when it was asked what follows that position of that state."""
         self.clock_offset = tail.now / MICROSECONDS - time.monotonic()
-        if self.is_computing or self._postponed or (tail.frames and _is_slow(state, tail.frames)):
+        if self.is_computing or self._postponed or (tail.frames and _is_slow(state, tail)):
             self._postponed.append(partial(self._fold, state, position, tail, asked_at))
         else:
             self._fold(state, position, tail, asked_at)
@@ -149,8 +150,13 @@ class ModelCache:
         return state
 
 
-def _is_slow(state: State, frames: list[tuple[int, bytes]]) -> bool:
-    """Say whether folding these frames could hold up other experiments."""
-    if not state.model.has_features:
-        return False
-    return state.is_slow or sum(map(len, map(_frame_of, frames))) > LARGE_TAIL_BYTES
+def _is_slow(state: State, tail: Tail) -> bool:
+    """Say whether folding a tail could hold up other experiments. A queue's own batch is cut to size already."""
+    if state.is_slow or not (size := tail.foreign_bytes()):
+        return state.is_slow
+    definitions = [frame for _, frame in tail.frames or () if frame.startswith(DEFINITION)]
+    if size > LARGE_TAIL_BYTES:
+        return state.model.has_features or bool(definitions)
+    with suppress(ValueError):  # the fold reports damage
+        return any(definition_in(frame).cells > LARGE_CELLS for frame in definitions)
+    return False

@@ -32,6 +32,11 @@ class Definition(Strict):
         """Whether each request brings its own actions, in place of choosing among the declared arms."""
         return bool(self.features and self.features.brings_actions)
 
+    @property
+    def cells(self) -> int:
+        """How many numbers the matrices of a new model have."""
+        return self._cells(self._first_dimensions())
+
     @classmethod
     def first(cls, config: Config, version: int = 1) -> Self:
         """Return the definition of a new or reset experiment."""
@@ -42,8 +47,8 @@ class Definition(Strict):
 
     def with_schema(self, features: FeatureSchema) -> Self:
         """Return it with its feature schema fixed, or raise if the model would be too large."""
-        dimensions = encoder_for(features, intercept=self.config.policy.options.intercept).size
-        return self.model_copy(update={"features": features})._checked(dimensions)
+        fixed = self.model_copy(update={"features": features})
+        return fixed._checked(fixed._first_dimensions())
 
     def completed(self, config: Config) -> Config:
         """Return `config` with the current pauses and pin, wherever it does not name those fields itself."""
@@ -122,14 +127,18 @@ class Definition(Strict):
                 f"arms: an experiment can have {limits.ARMS_EVER:,} over its life, dropped ones included. "
                 "Start a new one, or send short-lived items as `actions`."
             )
-        if self.features:
-            blocks = 1 if self.features.is_shared else len(self.slots)
-            if dimensions > limits.DIMENSIONS + 1 or blocks * dimensions**2 > limits.MODEL_CELLS:
-                raise InvalidRequestError(
-                    f"context: the model would be {blocks:,} × {dimensions:,}² numbers. The limits are "
-                    f"{limits.DIMENSIONS:,} dimensions and {limits.MODEL_CELLS:,} numbers. Use fewer features or arms."
-                )
+        if self.features and (dimensions > limits.DIMENSIONS + 1 or self._cells(dimensions) > limits.MODEL_CELLS):
+            raise InvalidRequestError(
+                f"context: the model would be {self._cells(1):,} × {dimensions:,}² numbers. The limits are "
+                f"{limits.DIMENSIONS:,} dimensions and {limits.MODEL_CELLS:,} numbers. Use fewer features or arms."
+            )
         return self
+
+    def _first_dimensions(self) -> int:
+        return encoder_for(self.features, intercept=self.config.policy.options.intercept).size if self.features else 0
+
+    def _cells(self, dimensions: int) -> int:
+        return (1 if self.features and self.features.is_shared else len(self.slots)) * dimensions**2
 
 
 def _outcome_clash(path: str, old: OutcomeSpec, new: OutcomeSpec) -> str | None:

@@ -1,6 +1,7 @@
 """Features sent as a list of numbers, which are used as given."""
 
 import struct
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,7 @@ class ListEncoder(Stored):
     def __init__(self, length: int, size: int | None, field: str) -> None:
         """`size` is how many columns it is projected to, if it is too long to be used as given."""
         self.length, self.size = length, size or length
-        self.columns = [Column(field, 0.0, length=length, place=place) for place in range(self.size)]
-        self.column_features = [field if size else column.name for column in self.columns]
+        self.columns, self.column_features = _columns(length, size, field)
         self.vector_columns = self.columns[:1]
         self._type = "d" if length <= limits.DIMENSIONS else "f"
         self._layout, self._dtype = struct.Struct(f"<{length}{self._type}"), np.dtype(f"<{self._type}")
@@ -45,3 +45,10 @@ class ListEncoder(Stored):
         if len(joined) < len(packed) * self._layout.size:
             joined = b"".join([each or bytes(self._layout.size) for each in packed])
         return np.ndarray((len(packed), self.length), self._dtype, joined).astype(float, copy=False)
+
+
+@lru_cache(64)
+def _columns(length: int, size: int | None, field: str) -> tuple[list[Column], list[str]]:
+    """Return a list's columns, and the feature that each stands for."""
+    columns = [Column(field, 0.0, length=length, place=place) for place in range(size or length)]
+    return columns, [field if size else column.name for column in columns]

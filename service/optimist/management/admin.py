@@ -1,5 +1,6 @@
 """Creates, changes and deletes experiments."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -47,10 +48,10 @@ async def edit(
         state = await engine.current(name)
         model, definition = state.model, state.model.definition
         _check_version(definition.version, version)
-        config = change(definition)
-        if config.model_dump_json() == definition.config.model_dump_json():
+        config, summary = await asyncio.to_thread(_changed, definition, change)  # its values can take megabytes
+        if summary is None:
             return Edit(config)
-        authored = Authored(by, described(definition.config, config))
+        authored = Authored(by, summary)
         try:
             revised = definition.revised(config, model.learner.dimensions)
             stored = dry_run or await engine.store.define(name, revised, state.revision, change=authored)
@@ -81,6 +82,13 @@ async def delete(engine: Engine, name: str) -> None:
     """Remove an experiment."""
     if not await engine.store.delete(name):
         raise UnknownExperimentError(name)
+
+
+def _changed(definition: Definition, change: Callable[[Definition], Config]) -> tuple[Config, str | None]:
+    """Return the changed configuration, and what has changed in words, or None if nothing has."""
+    config = change(definition)
+    is_same = config.model_dump_json() == definition.config.model_dump_json()
+    return config, None if is_same else described(definition.config, config)
 
 
 def described(old: Config, new: Config) -> str:

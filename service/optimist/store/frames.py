@@ -10,6 +10,7 @@ An entry comes with a copy of its decision's record, so replay never needs a fra
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgpack
@@ -165,6 +166,7 @@ def import_in(frame: bytes) -> ImportedResults:
     return ImportedResults(np.array(slots), np.array(counts), np.array(values), payloads, labels)
 
 
+@lru_cache(1)  # it is read once to see how large its model is, and then to fold it
 def definition_in(frame: bytes) -> Definition:
     """Read a definition frame."""
     return Definition.model_validate_json(frame[1:])

@@ -92,6 +92,10 @@ class Tail(Struct):
     head: int  # more frames follow if the last one here is earlier than this
     frames: list[tuple[int, bytes]] | Literal[False]  # False: the log does not go on from the reader's position
 
+    def foreign_bytes(self) -> int:
+        """Return the size of the frames that the reader did not just write itself."""
+        return sum([len(frame) for _, frame in self.frames or ()])
+
 
 class Scan(NamedTuple):
     """A few of the retained frames after some time."""
@@ -115,12 +119,13 @@ class Reply(Tail):
 
     receipt: Receipt | None  # None if the batch was refused, as stale or late, and nothing was written
 
+    def foreign_bytes(self) -> int:
+        is_all_own = self.frames and self.receipt and self.frames[0][0] == self.receipt.at
+        return 0 if is_all_own else super().foreign_bytes()
+
     def lag(self) -> float:
         """Return the age in seconds of the oldest frame that the batch was scored without."""
-        frames = self.frames
-        if not frames or (self.receipt and frames[0][0] == self.receipt.at):
-            return 0.0
-        return max(self.now - frames[0][0], 0) / MICROSECONDS
+        return max(self.now - self.frames[0][0], 0) / MICROSECONDS if self.frames and self.foreign_bytes() else 0.0
 
 
 def parse_replies(now: int, *values: Any) -> Iterator[Reply | None]:

@@ -16,7 +16,7 @@ import msgspec
 
 from optimist.errors import OptimistError, RedisRefusedError, UnavailableError, UnknownExperimentError, UnreadableError
 from optimist.experiments.definition import Definition
-from optimist.stats.events import ImportedResults, RewardOutcomes
+from optimist.stats.events import RewardOutcomes
 from optimist.store import frames, snapshot
 from optimist.store.assignment import Assignment
 from optimist.store.connection.node import Command, Node
@@ -161,12 +161,10 @@ class Store:
         command: Command = ("HMGET", key, *positions)
         return list(await self.router.with_retries(key, lambda node: node.read(command))) if positions else []
 
-    async def add_import(
-        self, name: str, revision: int, source: bytes, parts: range, imported: ImportedResults
-    ) -> ImportStatus:
+    async def add_import(self, name: str, revision: int, source: bytes, parts: range, frame: bytes) -> ImportStatus:
         """Log parts of an import, if they are the next and the definition is still that of `revision`."""
         args = {"revision": revision, "source": source, "part": parts.start, "parts": len(parts)}
-        status: ImportStatus = await self._run("import", name, args, frames.pack_import(imported))
+        status: ImportStatus = await self._run("import", name, args, frame)
         return status
 
     async def load(self, name: str) -> tuple[State, Tail]:

@@ -7,6 +7,7 @@ import orjson
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
+from optimist.api.bodies import LargeBodyRoute
 from optimist.api.dependencies import Admin, NameInPath, TheEngine, Version
 from optimist.api.documentation import failures
 from optimist.api.responses import LargeJson
@@ -20,7 +21,7 @@ from optimist.schema.statistics import LinearStatistics
 from optimist.store.digest import Digest
 from optimist.store.records import MICROSECONDS
 
-router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures())
+router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures(), route_class=LargeBodyRoute)
 unit_router = APIRouter(tags=["Units"], responses=failures(404))
 
 

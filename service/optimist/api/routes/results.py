@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from optimist import limits
+from optimist.api.bodies import LargeBodyRoute
 from optimist.api.dependencies import NameInPath, TheEngine
 from optimist.api.documentation import failures
 from optimist.api.responses import JsonLines
@@ -21,7 +22,7 @@ from optimist.schema.answers import Outcome
 from optimist.schema.fields import Parameters, Segment
 from optimist.stats.breakdowns import ALL
 
-router = APIRouter(prefix="/experiments/{name}", tags=["Evidence"], responses=failures(404))
+router = APIRouter(prefix="/experiments/{name}", tags=["Evidence"], responses=failures(404), route_class=LargeBodyRoute)
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
