@@ -1,5 +1,7 @@
+import hashlib
 import json
 
+import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -239,3 +241,15 @@ def test_a_missing_role_lists_the_headers_and_shows_the_flag(experiment, service
     assert "but the columns are" in command(*words, "--column", "time=when", fails=True).stderr
     command(*words)
     assert experiment.get()["arms"]["a"] == {"decisions": 30, "rewards": 10, "reward_sum": 10, "mean": 1 / 3}
+
+
+def test_an_import_that_stopped_after_any_part_completes(experiment, run_import):
+    experiment.put(arms=["a"], policy=TEXTBOOK_LINUCB)
+    rows = [{"arm": "a", "reward": 1.0, "context": [n / 4], "count": 1} for n in range(2600)]
+    # This is how the id is made. It must never change, or a file that was imported before would count again.
+    lines = (orjson.dumps(rows[start : start + 500])[1:-1] + b"\n" for start in range(0, 2600, 500))
+    first = {"id": hashlib.sha256(b"".join(lines)).hexdigest(), "rows": rows[:500]}
+    experiment.http.post(f"{experiment.path}/import", json=first).raise_for_status()
+    run = run_import("arm,reward,context\n" + "".join(f"a,1,{row['context']}\n" for row in rows))
+    assert json.loads(run.stdout) == {"imported": 2100, "already_imported": 500}
+    assert experiment.get()["decisions"] == 2600

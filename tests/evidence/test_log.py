@@ -104,3 +104,22 @@ def test_an_export_replaces_only_an_earlier_export(experiment, service, tmp_path
     before = file.read_bytes()
     assert "not an earlier export" in command(*export, fails=True).stderr
     assert file.read_bytes() == before
+
+
+def test_a_long_log_of_small_and_large_frames_is_whole_from_any_point(experiment):
+    experiment.put(arms=list("abcd"))
+    decisions = [experiment.choose(top=3) for _ in range(60)] + experiment.choose_many([{"top": 3}] * 1000)
+    ranks = [(rank["decision_id"], each["decision_id"]) for each in decisions for rank in each["ranking"]]
+    for start in (0, 100, 1501):
+        lines = experiment.http.get(f"{experiment.path}/log", params={"after": ranks[start][0]}).text.splitlines()
+        assert [(entry["decision_id"], entry["page"]) for entry in map(json.loads, lines)] == ranks[start + 1 :]
+
+
+def test_any_text_survives_an_export_as_csv(experiment, service, tmp_path):
+    texts = ['say "hi"', "a,b", "two\nlines", "cr\rlf", "plain"]
+    experiment.put(arms=texts, policy="linucb")
+    experiment.choose_many({"eligible": [text], "segment": text, "context": {"note": text}} for text in texts)
+    command("export", experiment.name, tmp_path / "log.csv", "--url", service.url)
+    with (tmp_path / "log.csv").open(newline="") as file:
+        rows = [(row["arm"], row["segment"], json.loads(row["context"])["note"]) for row in csv.DictReader(file)]
+    assert rows == [(text,) * 3 for text in texts]

@@ -38,7 +38,8 @@ class ClockedExperiment:
         async def connect():
             router = Router(self._url)
             self._store = _ClockedStore(router)
-            self._engine = Engine(self._store, ReplicaMetrics.of_this_worker(folder, []), 600, self._seed)
+            self._metrics = ReplicaMetrics.of_this_worker(folder, [])
+            self._engine = Engine(self._store, self._metrics, 600, self._seed)
             return router
 
         self._stack = ExitStack()
@@ -68,6 +69,16 @@ class ClockedExperiment:
     def survey(self) -> None:
         """Look at every experiment's progress, as the housekeeper does on each tick."""
         self._run(Housekeeper(self._engine).survey())
+
+    def as_new_replica_knows_it(self):
+        """Return the model that a worker could fall back on once it has surveyed Redis, and before any visit."""
+
+        async def start():
+            engine = Engine(self._store, self._metrics, 600, self._seed)
+            await Housekeeper(engine).survey()
+            return engine.last_known(self.name)
+
+        return self._run(start())
 
     def wait(self, seconds: float) -> None:
         """Move the clock on, and free what has expired as the housekeeper would."""

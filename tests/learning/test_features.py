@@ -8,6 +8,8 @@ import pytest
 
 from loadtests.learning.worlds import Shop
 from optimist.experiments.config import Config
+from optimist.features.named import NamedEncoder
+from optimist.features.rows import pack_row
 from optimist.offline.local import LocalExperiment
 from optimist.offline.simulation.problems import Labelled, request_with
 from optimist.offline.simulation.simulator import Simulation, Traffic
@@ -212,3 +214,18 @@ def test_the_service_forgets_by_the_clock_but_keeps_its_totals(experiment):
     experiment.choose_many(100)
     assert experiment.choose(explain=True)["scores"]["a"]["mean"] < 0.01
     assert experiment.get()["arms"]["a"]["reward_sum"] == 100
+
+
+def test_many_contexts_are_encoded_as_each_is_alone(rng):
+    def context(values):
+        return {name: each[rng.integers(len(each))] for name, each in values.items() if rng.random() < 0.9}
+
+    usual = {"age": [20.0, 35.0, 61.0], "cart": [0.5, 7.25], "land": ["DE", "FR"], "app": [True, False]}
+    usual |= {"query": ["red shoes", "shoes", None]}
+    odd = usual | {"age": [20.0, "old"], "land": ["DE", "JP", 1.0], "more": [{"in": 1.0}, ["x"], None]}
+    encoder = NamedEncoder(255, of_actions=False)
+    encoder.refit([pack_row(context(usual)) for _ in range(300)], [])
+    for values in (usual, odd):
+        packed = [pack_row(context(values)) for _ in range(200)] + [b""]
+        assert (encoder.encode(packed) == np.concatenate([encoder.encode([each]) for each in packed])).all()
+        assert encoder.uncovered(packed) == [encoder.uncovered([each])[0] for each in packed]

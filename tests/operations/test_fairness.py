@@ -94,3 +94,20 @@ def test_idle_experiments_are_scraped_listed_and_fallen_back_on_without_being_lo
             assert {"arm": "b", "reason": "fallback"}.items() <= idle.choose().items()
         wait_for(lambda: idle.try_choose().status_code == 503)
         wait_for(lambda: total(service, "optimist_experiment_readable", experiment="idle") == 0)
+
+
+def test_a_new_replica_can_fall_back_on_experiments_that_have_no_digest_yet(clocked):
+    clocked.put(arms=["a", "b"], default_arm="b")
+    assert clocked.as_new_replica_knows_it().config.default_arm == "b"
+    clocked.patch(pinned="a")  # which the snapshot lacks
+    assert clocked.as_new_replica_knows_it() is None
+
+
+def test_a_large_body_is_validated_as_a_small_one_is(experiment, service):
+    arms = [{"id": str(n), "value": "x" * 10_000} for n in range(60)]
+    assert experiment.put(arms=arms).choose()["value"] == "x" * 10_000
+    for few in (arms, arms[:2]):
+        answer = service.http.put(experiment.path, json={"arms": few, "holdout": 20})
+        assert (answer.status_code, answer.json()["error"]["message"][:21]) == (422, "holdout: give a share")
+        answer = service.http.put(experiment.path, content=json.dumps({"arms": few})[:-1])
+        assert "not valid JSON" in answer.json()["error"]["message"]

@@ -12,6 +12,9 @@ Kind = int | Literal["named"] | None  # a list of that length, an object, or no 
 
 # A longer list is projected to fewer columns: where it stands alone, beside named features, or beside another list.
 ALONE, BESIDE_NAMED, BESIDE_LIST = 256, 63, 15
+# A few arms with named features learn a list of such a length better with a regression each.
+PER_ARM_MOST_ARMS, PER_ARM_LENGTHS = 16, range(32, 513)
+NAMED_ACTION_COLUMNS = 32  # that are kept free for the actions' named features, when a context comes late
 MIN_DOT_LENGTH = 4  # every product of shorter vectors is soon learned by itself
 
 
@@ -37,7 +40,8 @@ class FeatureSchema(Strict):
     def fitted(self, arms: int) -> Self:
         """Return it with room made for long lists, in an experiment of that many arms."""
         context, action = (kind if isinstance(kind, int) else 0 for kind in (self.context, self.action))
-        if self.action == "named" and context > 31 and not self.brings_actions and arms <= 16 and context <= 512:
+        has_few_arms = not self.brings_actions and arms <= PER_ARM_MOST_ARMS
+        if self.action == "named" and has_few_arms and context in PER_ARM_LENGTHS:
             return self.model_copy(update={"per_arm": True})
         if context and action:
             is_too_long, size = (context + 1) * (action + 1) > limits.DIMENSIONS, BESIDE_LIST
@@ -52,7 +56,7 @@ class FeatureSchema(Strict):
 
     def with_context(self, context: Kind, action_columns: int) -> Self:
         """Return it with a first context, beside that many columns which the actions have by now."""
-        room = max(limits.DIMENSIONS // max(action_columns, 32 * (self.action == "named"), 1) - 1, 1)
+        room = max(limits.DIMENSIONS // max(action_columns, NAMED_ACTION_COLUMNS * (self.action == "named"), 1) - 1, 1)
         columns = room if isinstance(context, int) and context > room else None
         changes = {"context": context, "context_columns": columns, "context_came_late": True}
         return self.model_copy(update={**changes, "has_dot_product": bool(columns) and context == self.action})

@@ -47,6 +47,7 @@ async def edit(
     while True:
         state = await engine.current(name)
         model, definition = state.model, state.model.definition
+        revision, position = state.revision, state.position  # the state moves on at the next `await`
         _check_version(definition.version, version)
         config, summary = await asyncio.to_thread(_changed, definition, change)  # its values can take megabytes
         if summary is None:
@@ -54,13 +55,13 @@ async def edit(
         authored = Authored(by, summary)
         try:
             revised = definition.revised(config, model.learner.dimensions)
-            stored = dry_run or await engine.store.define(name, revised, state.revision, change=authored)
+            stored = dry_run or await engine.store.define(name, revised, revision, change=authored)
         except ConflictError:
             if model.started:
                 raise
             # There are no statistics to lose, unless a first decision gets in before this does.
             fresh = Definition.first(config, definition.version + 1)
-            stored = dry_run or await engine.store.create(name, fresh, authored, replaces=state.position)
+            stored = dry_run or await engine.store.create(name, fresh, authored, replaces=position)
         if stored:
             return Edit(config, restarts=definition.revalued_by(config) if model.started else ())
 

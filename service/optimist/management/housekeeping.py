@@ -175,7 +175,7 @@ class Housekeeper:
         if not progress:
             return
         is_resting, visit.head = progress.head == visit.head, progress.head
-        if is_resting or not digest or (digest.revision != progress.revision and not has_traffic):
+        if is_resting or not (has_traffic or (digest and digest.revision == progress.revision)):
             await digests.keep_stored(engine, name, progress)
         if not is_in_use and (queue := engine.queues.get(name)) and not queue.is_busy:
             engine.forget(queue)

@@ -249,7 +249,7 @@ class Model(Stored):
         if self.started:
             self.learner.define(at, definition)
             self.learner.restarted_at[:] = at
-        else:
+        elif definition.brings_actions:  # the declared arms have no slots then
             self.tally, self.history, self.breakdowns = Tally(), History(), Breakdowns()
 
     def _planned_shares(self) -> Floats:
