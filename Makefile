@@ -71,6 +71,7 @@ bench: .venv/bench redis
 	$(BIN)/python -m loadtests.speed.interfaces
 	$(BIN)/python -m loadtests.speed.scale
 	$(BIN)/python -m loadtests.speed.fairness
+	$(BIN)/python -m loadtests.speed.release
 
 lock: .venv/dev
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \

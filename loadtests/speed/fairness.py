@@ -1,4 +1,4 @@
-"""How long a choice waits beside heavy work, and what idle experiments cost: `python -m loadtests.speed.fairness`."""
+"""How long a choice waits beside heavy work: `python -m loadtests.speed.fairness`."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 import orjson
-import psutil
 import typer
 
 from loadtests.speed.bench import experiment, heading, row, running
 from tests.harness.caller import Caller
 from tests.harness.helpers import at_once
-from tests.harness.servers import Service, wait_for
+from tests.harness.servers import Service
 
 rng = np.random.default_rng(0)
 
@@ -76,29 +75,6 @@ def beside(service: Service, small: Caller, title: str, work: Callable[[], objec
     row(title, f"{slowest * 1000:.0f}", f"{(peak - before) / 1e6:.0f}")
 
 
-def idle(count: int) -> None:
-    def cpu_s() -> float:
-        return sum(psutil.Process(service.process.pid).cpu_times()[:2])
-
-    with running() as service:
-        at_once(lambda n: experiment(service, f"e{n}").choose_many(20), range(count), threads=8)
-        time.sleep(count / 50)  # for their snapshots
-        service.stop()
-        started = time.perf_counter()
-        service.start()
-        wait_for(lambda: service.http.get("/servingz").is_success, 300)
-        Caller(service.http, "e0").choose()
-        heading(f"{count:,} idle experiments", "Figure")
-        row("Seconds until `/servingz` and a first choice", f"{time.perf_counter() - started:.1f}")
-        for title in ("the first scrape", "the next"):
-            before = cpu_s()
-            service.http.get("/metrics", timeout=300)
-            row(f"CPU seconds of {title}", f"{cpu_s() - before:.2f}")
-        row("Worker MB", f"{service.resident_bytes / 1e6:.0f}")
-        heading("Beside", "Slowest choice, ms", "Added MB")
-        beside(service, Caller(service.http, "e0"), "A scrape", partial(service.http.get, "/metrics", timeout=300))
-
-
 def main(experiments: int = 3000) -> None:
     with running() as service:
         small = experiment(service, "small")
@@ -106,8 +82,10 @@ def main(experiments: int = 3000) -> None:
         beside(service, small, "Nothing", partial(time.sleep, 2))
         for title, work in heavy_work(service):
             beside(service, small, title, work)
-    if experiments:
-        idle(experiments)
+    with running() as service:
+        at_once(lambda n: experiment(service, f"e{n}").choose_many(20), range(experiments), threads=8)
+        scrape = partial(service.http.get, "/metrics", timeout=300)
+        beside(service, experiment(service, "small"), f"A scrape of {experiments:,} experiments", scrape)
 
 
 if __name__ == "__main__":

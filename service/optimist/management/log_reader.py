@@ -9,13 +9,14 @@ from itertools import compress, repeat
 from typing import Any, Self
 
 import numpy as np
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from optimist.engine.attachments import candidates_in
 from optimist.engine.engine import Engine
 from optimist.errors import WindowClosedError
 from optimist.models.model import Model
+from optimist.schema.log import LoggedDecision
 from optimist.stats.events import DEFERRED, REASON_BITS, REASONS, RESTRICTED, Labels
 from optimist.store import frames
 from optimist.store.ids import POSITION
@@ -27,19 +28,9 @@ ROWS_AT_ONCE = 1_000
 FEWEST_PAGES, MOST_PAGES, SCAN_BYTES = 16, 512, 2**16
 
 
-class Entry(Struct, gc=False):
-    """One line of the log. `docs/files.md` describes its fields."""
+class Entry(LoggedDecision[Any]):
+    """One line of the log, as it is written."""
 
-    decision_id: str
-    time: str
-    context: Any
-    arm: str
-    probability: float
-    reward: float | None
-    rewarded: bool
-    open: bool
-    reason: str
-    restricted: bool
     features: Any = UNSET
     position: int | UnsetType = UNSET
     page: str | UnsetType = UNSET

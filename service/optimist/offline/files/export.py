@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import orjson
 
+from optimist.schema.log import LoggedDecision
+
 # A spreadsheet runs a cell that starts with one of these, so an export puts an apostrophe before it.
 FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 _SPECIAL = frozenset(',"\r\n')
@@ -16,19 +18,9 @@ ROW_GROUP_BYTES = 2**24
 _NULL = msgspec.Raw(b"null")
 
 
-class Entry(msgspec.Struct, gc=False):
-    """One line of the log."""
+class Entry(LoggedDecision[msgspec.Raw]):
+    """One line of the log, as it is read."""
 
-    decision_id: str
-    time: str
-    context: msgspec.Raw
-    arm: str
-    probability: float
-    reward: float | None
-    rewarded: bool
-    open: bool
-    reason: str
-    restricted: bool
     position: int | None = None
     page: str | None = None
     segment: str | None = None
@@ -39,7 +31,7 @@ class Entry(msgspec.Struct, gc=False):
 
 
 FIELDS = Entry.__struct_fields__
-ALWAYS_PRESENT = FIELDS[: FIELDS.index("position")]
+ALWAYS_PRESENT = LoggedDecision.__struct_fields__
 
 entries_in = msgspec.json.Decoder(Entry).decode_lines
 
