@@ -100,9 +100,9 @@ def experiments(seconds: int) -> None:
 
 
 def command(service: Service, live: Caller, *arguments: object) -> None:
-    """Time a command, and the slowest of the choices that are made meanwhile, ten a second."""
+    """Measure a command's memory, and the slowest of the choices that are made meanwhile, ten a second."""
     environment = os.environ | {"OPTIMIST_URL": service.url, "OPTIMIST_ADMIN_KEY": wrk.KEY}
-    started, slowest, peak = time.perf_counter(), 0.0, 0
+    slowest, peak = 0.0, 0
     words = [sys.executable, "-m", "optimist", *map(str, arguments)]
     with subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         watched = psutil.Process(process.pid)
@@ -113,7 +113,7 @@ def command(service: Service, live: Caller, *arguments: object) -> None:
             time.sleep(0.1)
     if process.returncode:
         raise RuntimeError(f"{words} failed.")
-    row(f"`{arguments[0]}`", f"{time.perf_counter() - started:.0f}", f"{peak / 1e6:.0f}", f"{slowest * 1000:.0f}")
+    row(f"`{arguments[0]}`", f"{peak / 1e6:.0f}", f"{slowest * 1000:.0f}")
 
 
 def history(rows: int) -> None:
@@ -130,7 +130,7 @@ def history(rows: int) -> None:
             before = past.get()["decisions"]
             speed_row(f"After {before:,} decisions", measured(service, bodies, 1), service)
 
-        heading(f"{past.get()['decisions']:,} rows", "Seconds", "Peak MB", "Slowest live choice, ms")
+        heading(f"{past.get()['decisions']:,} rows", "Peak MB", "Slowest live choice, ms")
         file, copy = Path(folder, "log.csv"), experiment(service, "copy", arms=5, policy="linucb")
         command(service, past, "export", "bench", file)
         command(service, past, "evaluate", file, "--policy", "linucb", "--arm", "a0")

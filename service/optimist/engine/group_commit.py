@@ -10,6 +10,7 @@ from optimist.store.messages import Commit, Reply
 from optimist.store.store import Store
 
 # A group is sent once its batches have taken this long to prepare, so that Redis works on it while the next is.
+# A call costs both sides as much as several batches do, so shorter is slower.
 COLLECT_S = 0.0015
 
 # One group is sent in each turn of the event loop, so where other work makes turns this long it takes far more.

@@ -24,7 +24,7 @@ from optimist.stored import Stored
 NEW_ARM_REWARDS = 30  # an arm that is added mid-run is new until it has had this many rewards' worth of outcomes
 
 # The policy may decide without the latest events, which are then folded together. They span this many seconds at most,
-# and are up to `LAG_SHARE` of the evidence or, in a young experiment, about its square root.
+# and are up to `LAG_SHARE` of the evidence or, in a young experiment, 2√n of n decisions and under √n of n rewards.
 LAG_S = 1.0
 IMPORT_STEP = 16  # rows
 SMALL_BREAKDOWNS = 600

@@ -297,14 +297,14 @@ class SparseModel(Stored):
         unit = scale.base * scale.noise
         before, since = ((part[:, _SUM] + scale.shift * part[:, _COUNT]) / unit for part in (marks, totals - marks))
         expected = (before + 1) * (totals - marks)[:, _EXPOSURE] / (marks[:, _EXPOSURE] + scale.noise)
-        odds = np.maximum(expected / 2 - since * math.log(2), since * math.log(2) - expected)
+        halved, doubled = expected / 2 - since * math.log(2), since * math.log(2) - expected
         # Rewards that are on their way would pass for a halving.
         awaited = expected * unsettled / np.maximum((totals - marks)[:, _COUNT], unsettled + 1e-9)
         is_known = np.maximum(before, marks[:, _EXPOSURE] / scale.noise) >= CHANGE_MIN_REWARDS
-        has_changed = is_known & (odds - awaited / 2 > CHANGE_THRESHOLD)
+        has_changed = is_known & (np.maximum(halved - awaited / 2, doubled) > CHANGE_THRESHOLD)
         dropped = marks * has_changed[:, None]
         self._table.values[rows, _TOTALS] -= dropped
-        is_marked = (has_changed | ~is_known | (odds < 0))[:, None]
+        is_marked = (has_changed | ~is_known | (np.maximum(halved, doubled) < 0))[:, None]
         self._table.values[rows, _MARKED] = np.where(is_marked, totals - dropped, marks)
 
     def _make_room(self) -> None:

@@ -120,7 +120,7 @@ class Reply(Tail):
     receipt: Receipt | None  # None if the batch was refused, as stale or late, and nothing was written
 
     def foreign_bytes(self) -> int:
-        is_all_own = self.frames and self.receipt and self.frames[0][0] == self.receipt.at
+        is_all_own = self.frames and self.receipt and self.frames[0][0] == self.receipt.at == self.head
         return 0 if is_all_own else super().foreign_bytes()
 
     def lag(self) -> float:

@@ -71,8 +71,9 @@ class ResultsFile:
         if not set(map(type, positions)) <= {int, NoneType}:
             self._checked(numbers, results)
         keys = list(zip(results["arm"], results["reward"], positions, strict=True))
-        places = sorted(dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)).values())
-        self._checked([numbers[place] for place in places], _rows_at(places, results))
+        firsts = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+        if places := sorted(place for key, place in firsts.items() if key not in alike):
+            self._checked([numbers[place] for place in places], _rows_at(places, results))
         if len(alike) + len(places) < PART_ROWS and set(results["count"]) == {1}:
             alike.update(keys)
             return
