@@ -43,6 +43,7 @@ class Remote:
                 f"The service at {self._url.rpartition('@')[2]} cannot be reached ({type(error).__name__}). "
                 "Start it, or set --url or OPTIMIST_URL."
             ) from None
+        response.stream = httpx.ByteStream(b"")  # httpx's own refers back to it, so large bodies would pile up
         if response.is_success:
             return response
         if response.status_code == 401:
