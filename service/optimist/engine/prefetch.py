@@ -59,6 +59,8 @@ class Prefetcher:
         for request in requests:
             if request.explain:
                 return partial(_decide, Decider(state.exact().model, now, self._rng))
+        if not self._most_ahead:
+            self._decider = None  # it serves no further batch, and may come to hold a copy of a large model
         decider.forget_pending()
         return partial(_decide, decider)
 
