@@ -39,7 +39,7 @@ class ModelCache:
         self.is_computing = False  # a thread has the state
         self._postponed: deque[Callable[[], None]] = deque()  # folds that are left for a thread
         self._head = 0  # the latest frame that is known to exist
-        self.clock_offset = time.time() - time.monotonic()  # from the monotonic clock to that of Redis
+        self._clock_offset = time.time() - time.monotonic()  # from the monotonic clock to that of Redis
 
     @property
     def is_behind(self) -> bool:
@@ -55,7 +55,7 @@ class ModelCache:
 
     def redis_time(self) -> float:
         """Return Redis's clock, in seconds. All times in the log are on it, so workers' clocks need not agree."""
-        return time.monotonic() + self.clock_offset
+        return time.monotonic() + self._clock_offset
 
     async def synced(self, since: float | None = None) -> State:
         """Return the state, with every write acknowledged by now or by `since`. It may change at the next `await`."""
@@ -84,7 +84,7 @@ class ModelCache:
 
     def fold(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
         """Fold the frames that a script returned, when it was asked what follows that position of that state."""
-        self.clock_offset = tail.now / MICROSECONDS - time.monotonic()
+        self._clock_offset = tail.now / MICROSECONDS - time.monotonic()
         if self.is_computing or self._postponed or (tail.frames and _is_slow(state, tail)):
             self._postponed.append(partial(self._fold, state, position, tail, asked_at))
         else:
@@ -93,7 +93,7 @@ class ModelCache:
     def confirm(self, head: int, asked_at: float) -> None:
         """Take note of where the log ended when Redis was asked, so that frames do not wait on once traffic stops."""
         if (state := self.state) and state.position == head and not self.is_behind:
-            self._fold(state, head, Tail(int((asked_at + self.clock_offset) * MICROSECONDS), head, []), asked_at)
+            self._fold(state, head, Tail(int((asked_at + self._clock_offset) * MICROSECONDS), head, []), asked_at)
 
     def _fold(self, state: State, position: int, tail: Tail, asked_at: float) -> None:
         head, frames = tail.head, tail.frames
@@ -152,8 +152,10 @@ class ModelCache:
 
 def _is_slow(state: State, tail: Tail) -> bool:
     """Say whether folding a tail could hold up other experiments. A queue's own batch is cut to size already."""
-    if state.is_slow or not (size := tail.foreign_bytes()):
-        return state.is_slow
+    if state.is_slow:
+        return True
+    if not (size := tail.foreign_bytes()):
+        return False
     definitions = [frame for _, frame in tail.frames or () if frame.startswith(DEFINITION)]
     if size > LARGE_TAIL_BYTES:
         return state.model.has_features or bool(definitions)

@@ -173,7 +173,7 @@ class ExperimentQueue:
     def prepare(self) -> Commit:
         """Run `choose` and `reward` on the batch, and return its commit."""
         started, cache, choices = monotonic(), self.cache, self._choices
-        state, now = cache.state, started + cache.clock_offset
+        state, now = cache.state, cache.redis_time()
         assert state
         self.commits += 1
         commit, answers = Commit(self._id, self.commits, state.revision, state.position), []

@@ -35,7 +35,7 @@ class Definition(Strict):
     @property
     def cells(self) -> int:
         """How many numbers the matrices of a new model have."""
-        return self._cells(self._first_dimensions())
+        return self._matrices() * self._first_dimensions() ** 2
 
     @classmethod
     def first(cls, config: Config, version: int = 1) -> Self:
@@ -127,9 +127,10 @@ class Definition(Strict):
                 f"arms: an experiment can have {limits.ARMS_EVER:,} over its life, dropped ones included. "
                 "Start a new one, or send short-lived items as `actions`."
             )
-        if self.features and (dimensions > limits.DIMENSIONS + 1 or self._cells(dimensions) > limits.MODEL_CELLS):
+        matrices = self._matrices()
+        if self.features and (dimensions > limits.DIMENSIONS + 1 or matrices * dimensions**2 > limits.MODEL_CELLS):
             raise InvalidRequestError(
-                f"context: the model would be {self._cells(1):,} × {dimensions:,}² numbers. The limits are "
+                f"context: the model would be {matrices:,} × {dimensions:,}² numbers. The limits are "
                 f"{limits.DIMENSIONS:,} dimensions and {limits.MODEL_CELLS:,} numbers. Use fewer features or arms."
             )
         return self
@@ -137,8 +138,8 @@ class Definition(Strict):
     def _first_dimensions(self) -> int:
         return encoder_for(self.features, intercept=self.config.policy.options.intercept).size if self.features else 0
 
-    def _cells(self, dimensions: int) -> int:
-        return (1 if self.features and self.features.is_shared else len(self.slots)) * dimensions**2
+    def _matrices(self) -> int:
+        return 1 if self.features and self.features.is_shared else len(self.slots)
 
 
 def _outcome_clash(path: str, old: OutcomeSpec, new: OutcomeSpec) -> str | None:

@@ -199,11 +199,12 @@ class Log:
         values = self._file.numbers("reward", numbers, columns["reward"])
         rewards = np.array(values, float)
         for row in np.flatnonzero(~(abs(rewards) <= limits.REWARD_MAGNITUDE)).tolist():
-            if values[row] is not None or not missing:
-                fault = "is empty. Pass --missing zero or --missing ignore"
-                if values[row] is not None:
-                    fault = f"is {values[row]:g}, beyond ±{limits.REWARD_MAGNITUDE:g}"
-                raise InputError(f"{self._file.where(numbers[row])}: reward {fault}.")
+            if (value := values[row]) is not None:
+                where = self._file.where(numbers[row])
+                raise InputError(f"{where}: reward is {value:g}, beyond ±{limits.REWARD_MAGNITUDE:g}.")
+            if not missing:
+                where = self._file.where(numbers[row])
+                raise InputError(f"{where}: reward is empty. Pass --missing zero or --missing ignore.")
         return np.nan_to_num(rewards) if missing == "zero" else rewards
 
     def _probabilities(self, numbers: Sequence[int], columns: Columns) -> Floats:

@@ -35,7 +35,6 @@ class Table:
     """
 
     _reader: Any  # a `csv.reader`
-    _last_line: int  # that has been read
 
     def __init__(self, path: Path, needs: Sequence[str]) -> None:
         self.path, self._needs = path, needs
@@ -79,9 +78,10 @@ class Table:
         try:
             rows.extend(islice(zip(self._reader, lines, strict=False), ROWS_AT_ONCE))
         except csv.Error as error:
-            self.line = (rows[-1][1] if rows else self._last_line) + 1
+            self.line = (rows[-1][1] if rows else self.line) + 1
             raise self.error(f"{error}. Is a quote left open?") from None
-        self._last_line = rows[-1][1] if rows else 0
+        if rows:
+            self.line = rows[-1][1]
         return rows
 
     def _tidied(self, rows: list[_Row]) -> list[_Row]:
@@ -121,7 +121,7 @@ class Table:
         lines = self._lines()
         sample = list(islice(lines, SAMPLE_LINES))
         self._header_line, separator, self._header = self._find_header(sample)
-        self.line = self._last_line = self._header_line
+        self.line = self._header_line
         kept = [place for place, name in enumerate(self._header) if name]
         name, count = Counter(column_key(name) for name in self._header if name).most_common(1)[0]
         if count > 1:
