@@ -73,12 +73,12 @@ def total(service, name, **labels):
 
 
 @contextmanager
-def frozen(redis):
-    redis.process.send_signal(signal.SIGSTOP)
+def frozen(server):
+    server.process.send_signal(signal.SIGSTOP)
     try:
         yield
     finally:
-        redis.process.send_signal(signal.SIGCONT)
+        server.process.send_signal(signal.SIGCONT)
 
 
 def wait_for_snapshot(redis, name):

@@ -52,8 +52,8 @@ def test_choices_fall_back_and_recovery_needs_no_help(own_redis, fault):
         Caller(trainer.http, "pinned").put(arms=["a", "b"], policy="linucb", pinned="b")
         hero, pinned = hero.on(service), Caller(service.http, "pinned")
         decision = recorded(hero)
-        # This replica has had no request for `pinned`, and must come to know it all the same. It visits experiments
-        # one at a time, so it has loaded that one once it has saved a snapshot of a later one.
+        # This replica has had no request for `pinned`, and must come to know it all the same. It has found that one
+        # once it has saved a snapshot of a later one.
         trainer.stop()
         recorded(Caller(service.http, "later").put(arms=["a"]))
         wait_for_snapshot(own_redis, "later")
@@ -79,6 +79,20 @@ def test_choices_fall_back_and_recovery_needs_no_help(own_redis, fault):
         recorded(hero)
         assert hero.reward(decision) == "applied"
         assert hero.get()["decisions"] == 402
+
+
+def test_a_replica_can_fall_back_on_new_experiments_before_it_has_loaded_them(own_redis):
+    with Service(redis_url=own_redis.url, deadline_ms=250) as service:
+        wait_for(lambda: service.http.get("/servingz").is_success)
+        with frozen(service):  # so that it finds them all at once
+            with Service(redis_url=own_redis.url) as creator:
+                for number in range(200):
+                    Caller(creator.http, f"page-{number}").put(arms=["a", "b"], default_arm="b")
+            own_redis.client.config_resetstat()
+        wait_for(lambda: "cmdstat_evalsha" in own_redis.client.info("commandstats"), what="its first visit")
+        with frozen(own_redis):
+            answer = Caller(service.http, "page-99").choose()
+        assert (answer["arm"], answer["reason"]) == ("b", "fallback")
 
 
 def test_a_choice_falls_back_while_its_call_to_redis_is_still_under_way(own_redis):

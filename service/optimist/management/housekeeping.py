@@ -73,9 +73,10 @@ class Housekeeper:
         asked_at = time.monotonic()
         found, now = await engine.store.survey(self._visits), time.monotonic()
         self._latest = digests.latest(found, digests.ALWAYS_LOADED)
-        await digests.fetch(engine, found.keys() - known.keys() - self._latest)
-        lacking = found.keys() - engine.digests.keys() - engine.queues.keys()
-        stood_in = await digests.stand_in(engine, () if engine.has_loaded else lacking)
+        # Visits take time, so a new experiment gets something to fall back on before any is visited.
+        new = {name for name in found if not self._visits[name].progress}
+        await digests.fetch(engine, new - self._latest)
+        stood_in = await digests.stand_in(engine, new - engine.digests.keys() - engine.queues.keys())
         for name, progress in found.items():
             visit, digest = self._visits[name], engine.digests.get(name)
             if not visit.progress and digest and digest.revision == progress.revision:
