@@ -1,11 +1,14 @@
 """Optimist beside the baselines, on the same machine in one run: `python -m loadtests.speed.peers`."""
 
+import random
 import statistics
 import sys
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import cycle, islice
 
+import orjson
 import typer
 from rich.console import Console
 from rich.progress import track
@@ -26,6 +29,7 @@ class Workload:
     connections: int = 64
     fleet: int = 0  # this many experiments, half of them `linucb`, in place of one
     warm_up_s: int = 1  # of traffic, before anything is measured
+    past: int = 0  # decisions that each of a fleet's experiments starts with, a tenth of them rewarded
 
 
 WORKLOADS = [
@@ -39,6 +43,8 @@ WORKLOADS = [
     Workload("fleet of 100, a tenth rewarded", "", 0, 0.1, ("textbook",), fleet=100, warm_up_s=15),
     Workload("fleet of 100, all rewarded", "", 0, True, ("textbook",), fleet=100, warm_up_s=15),
     Workload("fleet of 1,000, a tenth rewarded", "", 0, 0.1, ("textbook",), fleet=1000, warm_up_s=30),
+    Workload("mature fleet of 100", "", 0, 0.1, ("textbook",), fleet=100, warm_up_s=15, past=2000),
+    Workload("mature fleet of 1,000", "", 0, 0.1, ("textbook",), fleet=1000, warm_up_s=15, past=2000),
     Workload("linucb, one connection", "linucb", 32, True, ("textbook",), connections=1),
     Workload("ucb, one connection", "ucb", 0, True, ("textbook",), connections=1),
 ]
@@ -52,6 +58,16 @@ def baseline(name: str, redis_url: str) -> Server:
     return Server(command, port, {"REDIS_URL": redis_url})
 
 
+def past_results(count: int, features: int) -> bytes:
+    """The body of an import of that many decisions."""
+    contexts = (body.get("context") for body in cycle(wrk.choose_bodies("", features)))
+    rows = [
+        {"arm": f"a{random.randrange(ARMS)}", "reward": 1 if random.random() < 0.1 else None, "context": context}
+        for context in islice(contexts, count)
+    ]
+    return orjson.dumps({"id": "past", "rows": rows})
+
+
 def measure(workload: Workload, seconds: int, repeats: int) -> dict[str, list[wrk.Run]]:
     """The servers take turns, so that a slow spell of the machine falls on all of them.
 
@@ -60,9 +76,12 @@ def measure(workload: Workload, seconds: int, repeats: int) -> dict[str, list[wr
     with ExitStack() as stack:
         redis, theirs = stack.enter_context(fresh_redis()), stack.enter_context(fresh_redis())
         service = stack.enter_context(Service(redis_url=redis.url, admin_key=wrk.KEY))
+        past = {"ucb": past_results(workload.past, 0), "linucb": past_results(workload.past, 32)}
         for name, policy in (wrk.fleet_policies(workload.fleet) or {"bench": workload.policy}).items():
             config = {"arms": [f"a{arm}" for arm in range(ARMS)], "policy": policy}
             service.http.put(f"/experiments/{name}", json=config).raise_for_status()
+            if workload.past:
+                service.http.post(f"/experiments/{name}/import", content=past[policy]).raise_for_status()
         servers = {"optimist": service} | {n: stack.enter_context(baseline(n, theirs.url)) for n in workload.peers}
         bodies = wrk.fleet_bodies(workload.fleet) if workload.fleet else wrk.choose_bodies("bench", workload.features)
         runs = defaultdict(list)

@@ -98,7 +98,8 @@ def test_when_a_worker_reads_or_reloads_makes_no_difference(settings):
         folded = quiet.model.tally.decisions.sum()
         lags.append(counted - folded)
         assert lags[-1] <= max(0.02 * folded, 2 * folded**0.5)
-        assert all(each > at - 10**6 for each, _ in log[-60:] if each > quiet.folded)
+        waited = at - min([each for each, _ in log[-300:] if each > quiet.folded], default=at)
+        assert waited < (10**7 if lags[-1] <= 0.02 * folded else 10**6)
         if rng.random() < 0.05:
             busy.pass_time(at)
             assert busy.exact().model.tally.decisions.sum() == counted
@@ -125,11 +126,26 @@ def test_an_explanation_has_the_latest_reward_though_it_waits_to_be_folded(clock
 
 def test_frames_do_not_wait_on_once_traffic_stops(clocked):
     clocked.put(arms=["a"]).choose(1000)
-    clocked.choose(1)
-    assert clocked.deciding_model.tally.decisions.sum() < 1001
+    clocked.choose(30)
+    assert clocked.deciding_model.tally.decisions.sum() < 1030
     time.sleep(1.05)
     clocked.survey()
-    assert clocked.deciding_model.tally.decisions.sum() == 1001
+    assert clocked.deciding_model.tally.decisions.sum() == 1030
+
+
+@pytest.mark.parametrize(("window_s", "lag_s"), [(86_400, 10), (500, 5), (10, 1)])
+def test_events_wait_longer_than_a_second_only_while_they_are_few(window_s, lag_s):
+    definition = Definition.first(Config.model_validate({"arms": ["a"], "reward": {"window_s": window_s}}))
+    state = State("e", Model(definition), Signer("e", b""), 0, 0)
+    (record,) = pack_records(DecisionBatch([0], [1.0], [0.0], [0.0], [b""], [0], {}))
+
+    def folded_after(seconds, decisions):
+        state.fold(round(seconds * 1e6), frames.pack_events([record] * decisions))
+        return state.model.tally.decisions.sum()
+
+    assert folded_after(100, 1000) == folded_after(200, 1) == folded_after(199.9 + lag_s, 1) == 1000
+    assert folded_after(200 + lag_s, 1) == 1002
+    assert folded_after(201.5 + lag_s, 30) == 1003  # a burst does not join a cohort that is over a second old
 
 
 def test_a_decider_that_is_kept_between_batches_sees_each_fold(clocked):

@@ -82,11 +82,14 @@ class Engine:
         finally:
             self._forget_if_empty(queue)
 
-    async def synced(self, name: str) -> State:
-        """Return this worker's own state of an experiment, in which the latest frames may be waiting."""
+    async def synced(self, name: str, since: float | None = None) -> State:
+        """Return this worker's own state of an experiment, in which the latest frames may be waiting.
+
+        It has every write that is acknowledged by now or, which may spare a call to Redis, by `since`.
+        """
         queue = self._queue(name)
         try:
-            return await queue.cache.synced()
+            return await queue.cache.synced(since)
         finally:
             self._forget_if_empty(queue)
 

@@ -53,7 +53,7 @@ class Prefetcher:
         if not (decider and decider.model is model and self._folded == state.folded and now < self._expires):
             decider = self._decider = Decider(model, now, self._rng)
             self._folded, self._ready, self._most_ahead = state.folded, [], state.allowance.decisions
-            self._expires = model.lags_until(now) if self._most_ahead else now
+            self._expires = model.lags_until(now, are_few=True) if self._most_ahead else now
         if (bare := model.bare_request) and requests.count(bare) == len(requests) <= MAX_PREFETCHED_BATCH:
             return self._take
         for request in requests:

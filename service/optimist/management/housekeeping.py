@@ -46,6 +46,7 @@ class Housekeeper:
         self._engine = engine
         self._visits: dict[str, _Visit] = {}
         self._latest: set[str] = set()
+        self._surveyed_at = 0.0
 
     async def run(self) -> None:
         """Visit the experiments that are due, for ever."""
@@ -70,7 +71,7 @@ class Housekeeper:
             engine.digests.pop(name, None)
             if queue := engine.queues.get(name):
                 engine.forget(queue)
-        asked_at = time.monotonic()
+        self._surveyed_at = time.monotonic()
         found, now = await engine.store.survey(self._visits), time.monotonic()
         self._latest = digests.latest(found, digests.ALWAYS_LOADED)
         # Visits take time, so a new experiment gets something to fall back on before any is visited.
@@ -90,20 +91,20 @@ class Housekeeper:
             elif visit.progress.head != progress.head:
                 visit.due, visit.active_at = min(visit.due, now + 1 + self._round_s), now
             visit.progress = progress
-        await self._fold_overdue(found, asked_at)
+        await self._fold_overdue(found)
 
     def _is_urgent(self, name: str, progress: Progress) -> bool:
         """Say whether a new definition needs a visit at once: this worker lacks it, or it may have to act on it."""
         state = queue.cache.state if (queue := self._engine.queues.get(name)) else None
         return not state or state.revision != progress.revision or automation.is_pending(state.model.definition)
 
-    async def _fold_overdue(self, found: dict[str, Progress], asked_at: float) -> None:
+    async def _fold_overdue(self, found: dict[str, Progress]) -> None:
         """Fold the frames that have waited long enough, in the models whose traffic has paused."""
         turn_began = time.monotonic()
         for name, queue in list(self._engine.queues.items()):
             if progress := found.get(name):
                 with suppress(UnreadableError):  # it has been logged, and the next request reloads the model
-                    queue.cache.confirm(progress.head, asked_at)
+                    queue.cache.confirm(progress.head, self._surveyed_at)
             if time.monotonic() > turn_began + TURN_S:
                 await asyncio.sleep(0)
                 turn_began = time.monotonic()
@@ -159,7 +160,7 @@ class Housekeeper:
         progress, digest = self._visits[name].progress, self._engine.digests.get(name)
         if progress and digest and digest.revision == progress.revision:
             return digest.is_automated
-        return automation.is_pending((await self._engine.synced(name)).model.definition)
+        return automation.is_pending((await self._engine.synced(name, self._surveyed_at)).model.definition)
 
     async def _automate(self, name: str, visit: _Visit) -> None:
         if not visit.progress or visit.progress.head != visit.head or time.monotonic() >= visit.automation_due:
@@ -172,7 +173,7 @@ class Housekeeper:
         is_in_use = has_traffic or name in self._latest or not progress
         is_in_use |= bool(digest and digest.is_automated)
         if is_in_use:
-            await engine.synced(name)
+            await engine.synced(name, self._surveyed_at)
         if not progress:
             return
         is_resting, visit.head = progress.head == visit.head, progress.head

@@ -23,9 +23,10 @@ from optimist.stored import Stored
 
 NEW_ARM_REWARDS = 30  # an arm that is added mid-run is new until it has had this many rewards' worth of outcomes
 
-# The policy may decide without the latest events, which are then folded together. They span this many seconds at most,
-# and are up to `LAG_SHARE` of the evidence or, in a young experiment, 2√n of n decisions and under √n of n rewards.
-LAG_S = 1.0
+# The policy may decide without the latest events, which are then folded together. For `LAG_S` they may be 2√n of n
+# decisions and under √n of n rewards. While they are no more than `LAG_SHARE` of either, they may wait for
+# `LONG_LAG_S`, or for that share of the reward window if it is less.
+LAG_S, LONG_LAG_S, LONG_LAG_WINDOW_SHARE = 1.0, 10.0, 0.01
 IMPORT_STEP = 16  # rows
 SMALL_BREAKDOWNS = 600
 
@@ -35,9 +36,12 @@ class Allowance(NamedTuple):
 
     decisions: int
     rewards: int
+    # So few may wait for longer.
+    few_decisions: int
+    few_rewards: int
 
 
-NO_LAG = Allowance(0, 0)
+NO_LAG = Allowance(0, 0, 0, 0)
 
 
 def learner_for(definition: Definition) -> Learner:
@@ -113,6 +117,7 @@ class Model(Stored):
         self._plan = self._planned_shares()
         self.metric_numbers = {name: 1 + definition.metric_slots.index(name) for name in config.metrics}
         self.breakdowns.define(list(self.metric_numbers.values()))
+        self._long_lag_s = min(max(LONG_LAG_WINDOW_SHARE * config.reward.window_s, LAG_S), LONG_LAG_S)
 
         # Every request reads these, and the fields of a pydantic model are slow to get at.
         self.config, self.pinned, self.has_features = config, config.pinned, bool(definition.features)
@@ -143,14 +148,18 @@ class Model(Stored):
             return NO_LAG
         evidence = self.learner.evidence
         decisions, rewards = int(sum(evidence.decisions.tolist())), int(sum(evidence.rewarded.tolist()))
+        few_decisions, few_rewards = int(LAG_SHARE * decisions), int(LAG_SHARE * rewards)
         return Allowance(
-            min(max(int(LAG_SHARE * decisions), math.isqrt(4 * decisions)), MAX_ROUND),
-            max(int(LAG_SHARE * rewards), math.isqrt(rewards) - 1),
+            min(max(few_decisions, math.isqrt(4 * decisions)), MAX_ROUND),
+            max(few_rewards, math.isqrt(rewards) - 1),
+            few_decisions,
+            few_rewards,
         )
 
-    def lags_until(self, at: float) -> float:
-        """Return the time by which an event of that time must be folded."""
-        return min(at + LAG_S, self.learner.evidence.forgetting.next_step_after(at))
+    def lags_until(self, at: float, *, are_few: bool) -> float:
+        """Return the time by which events from that time on must be folded."""
+        seconds = self._long_lag_s if are_few else LAG_S
+        return min(at + seconds, self.learner.evidence.forgetting.next_step_after(at))
 
     def add_decisions(self, at: float, decisions: Decisions, deferred: list[Labels] | None = None) -> None:
         """Add a batch of decisions, which opens a new time cohort. `deferred` has the labels of any others in it."""

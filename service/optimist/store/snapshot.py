@@ -111,11 +111,13 @@ def _array_in(file: bytes) -> NDArray[Any]:
 def parts_of(fields: Mapping[bytes, bytes]) -> Iterator[list[bytes]]:
     """Yield runs of fields and their values, each about the size of a piece."""
     part: list[bytes] = []
+    size = 0
     for field, value in fields.items():
-        if sum(map(len, part)) >= PIECE_BYTES:
+        if size >= PIECE_BYTES:
             yield part
-            part = []
+            part, size = [], 0
         part += field, value
+        size += len(value)
     yield part
 
 

@@ -4,6 +4,7 @@ import logging
 
 from optimist.errors import UnreadableError
 from optimist.models.model import Model
+from optimist.policies.base import MAX_ROUND
 from optimist.store import frames
 from optimist.store.fold import fold, fold_events
 from optimist.store.ids import Signer
@@ -28,13 +29,12 @@ class State:
         self.is_damaged = False
         self._measure()
         self._decisions = self._rewards = 0  # that are waiting
-        self._due = 0.0  # when they must be folded
+        self._due = self._due_if_few = 0.0  # when they must be folded
         self._waiting: list[tuple[int, bytes]] = []
         self._exact: State | None = None
 
     def fold(self, at: int, frame: bytes) -> None:
         """Apply the next frame of the log, now or along with later ones."""
-        self.pass_time(at)
         try:
             if frame.startswith(frames.EVENTS):
                 self._add_events(at, frame)
@@ -50,7 +50,7 @@ class State:
 
     def pass_time(self, now: int) -> None:
         """Take note that the log has no further frame before that time."""
-        if self._waiting and now >= self._due:
+        if now >= self._due and self._is_overdue(now, self._decisions, self._rewards):
             self.flush()
 
     def flush(self) -> None:
@@ -82,14 +82,23 @@ class State:
         self.allowance, self.is_slow = self.model.allowance(), self.model.learner.is_slow
 
     def _add_events(self, at: int, frame: bytes) -> None:
+        decisions, rewards = frames.count_events(frame, MAX_ROUND if self.allowance.decisions else 0)
+        if at >= self._due and self._is_overdue(at, self._decisions + decisions, self._rewards + rewards):
+            self.flush()
         if not self._waiting:
-            self._decisions, self._rewards, self._due = 0, 0, self.model.lags_until(at / MICROSECONDS) * MICROSECONDS
+            self._decisions = self._rewards = 0
+            self._due = self.model.lags_until(at / MICROSECONDS, are_few=False) * MICROSECONDS
+            self._due_if_few = self.model.lags_until(at / MICROSECONDS, are_few=True) * MICROSECONDS
         self._waiting.append((at, frame))
         self.position, self._exact = at, None
-        decisions, entries = frames.count_events(frame, self.allowance.decisions)
-        self._decisions, self._rewards = self._decisions + decisions, self._rewards + entries
+        self._decisions, self._rewards = self._decisions + decisions, self._rewards + rewards
         if self._decisions >= self.allowance.decisions or self._rewards > self.allowance.rewards:
             self.flush()
+
+    def _is_overdue(self, now: int, decisions: int, rewards: int) -> bool:
+        """Say whether that many events, which are past `_due`, may wait no longer."""
+        allowance = self.allowance
+        return now >= self._due_if_few or decisions > allowance.few_decisions or rewards > allowance.few_rewards
 
     def _damage(self) -> UnreadableError:
         self.is_damaged = True
