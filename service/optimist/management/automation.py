@@ -15,7 +15,8 @@ from optimist.experiments.definition import Definition
 from optimist.management.admin import described
 from optimist.models.actions import identity
 from optimist.models.model import Model
-from optimist.reports.report import Report, report_on
+from optimist.reports.assessment import Assessment, assess
+from optimist.reports.standing import Standing
 from optimist.stats.events import RewardOutcomes
 from optimist.store.state import State
 from optimist.store.store import Authored
@@ -56,8 +57,8 @@ def _next_edit(
     engine: Engine, outcomes: RewardOutcomes, state: State
 ) -> tuple[Definition, int, Authored | None] | None:
     model, definition, now = state.model, state.model.definition, engine.now(state.name)
-    report = report_on(model, now, outcomes)
-    for action in (*_pauses(model, report), *_launches(model, report, now)):
+    assessment = assess(model, now, outcomes)
+    for action in (*_pauses(model, assessment.standing), *_launches(model, assessment, now)):
         if action.key not in definition.automatic:
             revised, change = definition, None
             if action.change:
@@ -67,10 +68,10 @@ def _next_edit(
     return None
 
 
-def _pauses(model: Model, report: Report) -> Iterator[_Action]:
+def _pauses(model: Model, standing: Standing) -> Iterator[_Action]:
     served = {arm.id for arm in model.config.arms if not arm.paused}
-    for metric, found in report.metrics.items():
-        for arm in found.broken_by:
+    for metric in model.config.metrics:
+        for arm in standing.breaking(metric):
             key, by = f"guardrail {identity(arm, model.definition)}", f"the guardrail on {metric}"
             if arm not in served:
                 yield _Action(key, by, None)
@@ -78,16 +79,16 @@ def _pauses(model: Model, report: Report) -> Iterator[_Action]:
                 yield _Action(key, by, Change(pause=[arm]))
 
 
-def _launches(model: Model, report: Report, now: float) -> Iterator[_Action]:
+def _launches(model: Model, assessment: Assessment, now: float) -> Iterator[_Action]:
     config, finish = model.config, model.config.finish
     if not finish or (finish.not_before and now < finish.not_before.timestamp()):
         return
-    recommended = report.recommended if report.is_final else None
+    recommended = assessment.standing.recommended if assessment.is_final else None
     is_last_chance = finish.by is not None and now >= finish.by.timestamp()
     arm = None
     if is_last_chance:
         arm = recommended or config.default_arm
-    elif finish.when == "recommended" or (finish.when == "winner" and report.winner):
+    elif finish.when == "recommended" or (finish.when == "winner" and assessment.standing.winner):
         arm = recommended
     can_pin = not config.pinned and arm in {each.id for each in config.arms if not each.paused}
     if can_pin or is_last_chance or (arm and config.pinned):

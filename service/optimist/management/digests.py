@@ -15,7 +15,7 @@ from optimist.exposition import Exposition
 from optimist.management import automation
 from optimist.models.model import Model
 from optimist.reports import gauges
-from optimist.reports.report import report_on
+from optimist.reports.assessment import assess
 from optimist.reports.summary import Listed
 from optimist.store.digest import REFUSALS, Digest, Progress
 from optimist.store.state import State
@@ -95,11 +95,11 @@ async def make(engine: Engine, name: str) -> Digest:
 
 def _digest(engine: Engine, usage: Usage, state: State) -> Digest:
     model, now, outcomes = state.model, engine.now(state.name), usage.outcomes
-    report, exposition = report_on(model, now, outcomes), Exposition(gauges.FAMILIES)
+    assessment, exposition = assess(model, now, outcomes), Exposition(gauges.FAMILIES)
     own: list[gauges.Sample] = [("stored_bytes", {}, usage.bytes_held), ("experiment_readable", {}, 1)]
-    for family, labels, value in [*gauges.samples_of(model, now, report, outcomes), *own]:
+    for family, labels, value in [*gauges.samples_of(model, now, assessment, outcomes), *own]:
         exposition.add(family, {"experiment": state.name, **labels}, value)
-    listed = Listed.with_report(state.name, model, report)
+    listed = Listed.assessed(state.name, model, assessment)
     return Digest(
         release=RELEASE,
         head=state.position,

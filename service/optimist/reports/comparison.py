@@ -43,7 +43,7 @@ class Comparison:
 
     def pooled(self) -> "Comparison":
         """Return the comparison that uses all the traffic that it soundly can."""
-        is_same = _basis(self.measure, pools_traffic=True)[0] == self.basis
+        is_same = self.basis != "randomised" or _basis(self.measure, pools_traffic=True)[0] == self.basis
         return self if is_same else Comparison(self.measure, self._now, pools_traffic=True)
 
     def beside(self, slot: int, alpha: float) -> Intervals:

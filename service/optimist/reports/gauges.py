@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from optimist.models.model import Model
 from optimist.reports import health
+from optimist.reports.assessment import Assessment
 from optimist.reports.regret import regret_of
-from optimist.reports.report import Report
 from optimist.stats.events import RewardOutcomes
 
 # The type and the help text of each, by its name after `optimist_`.
@@ -37,7 +37,7 @@ FAMILIES = {
 Sample = tuple[str, dict[str, str], float]  # a family, the labels beside `experiment`, and a value
 
 
-def samples_of(model: Model, now: float, report: Report, outcomes: RewardOutcomes) -> Iterator[Sample]:
+def samples_of(model: Model, now: float, assessment: Assessment, outcomes: RewardOutcomes) -> Iterator[Sample]:
     """Yield an experiment's samples."""
     yield from _of_arms(model, now)
     regret = regret_of(model)
@@ -47,7 +47,7 @@ def samples_of(model: Model, now: float, report: Report, outcomes: RewardOutcome
     else:
         yield "regret_optimism_bound", {}, regret.optimism
         yield "regret_theory_bound", {}, regret.theory
-    yield from _of_report(model, report)
+    yield from _of_assessment(model, assessment)
     answers = {"applied": outcomes.applied, "duplicate": outcomes.duplicate, "late": outcomes.late}
     for outcome, count in (answers | {"ignored": outcomes.ignored + outcomes.unexposed}).items():
         yield "reward_outcomes", {"outcome": outcome}, count
@@ -69,19 +69,21 @@ def _of_arms(model: Model, now: float) -> Iterator[Sample]:
                 yield family, {"arm": arm}, value
 
 
-def _of_report(model: Model, report: Report) -> Iterator[Sample]:
+def _of_assessment(model: Model, assessment: Assessment) -> Iterator[Sample]:
+    standing = assessment.standing
+    winner, recommended = standing.winner, standing.recommended
     guarded = [name for name, spec in model.config.metrics.items() if spec.guardrail]
-    for name, arm in report.arms.items() if not model.definition.brings_actions else ():
-        yield "winner", {"arm": name}, name == report.winner
-        yield "recommended", {"arm": name}, name == report.recommended
-        if arm.chance_best is not None:
-            yield "arm_chance_best", {"arm": name}, arm.chance_best
+    for name in model.names if not model.definition.brings_actions else ():
+        yield "winner", {"arm": name}, name == winner
+        yield "recommended", {"arm": name}, name == recommended
+        if (chance := standing.chance_of(name)) is not None:
+            yield "arm_chance_best", {"arm": name}, chance
         for metric in guarded:
-            yield "guardrail_broken", {"arm": name, "metric": metric}, name in report.metrics[metric].broken_by
-    found = {finding.code for finding in report.health}
+            yield "guardrail_broken", {"arm": name, "metric": metric}, name in standing.breaking(metric)
+    found = {finding.code for finding in assessment.health}
     for code in health.CODES:
         yield "health_finding", {"finding": code}, code in found
-    if lift := report.lift:
+    if lift := assessment.lift:
         for family, value in {"lift": lift.mean, "lift_low": lift.low, "lift_high": lift.high}.items():
             if value is not None:
                 yield family, {}, value

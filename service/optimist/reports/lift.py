@@ -42,7 +42,9 @@ class LiftOverArm(Lift):
 
 def lift_of(measure: Measure) -> Lift | None:
     """Compare the policy's traffic with the holdout, if there is one."""
-    groups = _outcomes(measure, measure.history.groups())
+    if not (cells := measure.history.groups()).trials[:, Group.HOLDOUT].any():
+        return None
+    groups = _outcomes(measure, cells)
     return _lift(groups.of(Group.POLICY), groups.of(Group.HOLDOUT), measure.size, ALPHA)
 
 

@@ -7,13 +7,13 @@ from pydantic import BaseModel, Field
 
 from optimist.errors import NotFoundError
 from optimist.models.model import Model
-from optimist.reports import guardrails, wording
+from optimist.reports import wording
+from optimist.reports.assessment import assess
 from optimist.reports.comparison import ALPHA, Basis, Comparison
-from optimist.reports.health import SPOILING, Finding, findings
-from optimist.reports.lift import Difference, Interval, Lift, LiftOverArm, finite, lift_of, lift_over_arm
+from optimist.reports.health import Finding
+from optimist.reports.lift import Difference, Interval, Lift, LiftOverArm, finite
 from optimist.reports.measure import Measure
 from optimist.reports.sequences import Intervals
-from optimist.reports.standing import standing_of
 from optimist.stats.breakdowns import ALL
 from optimist.stats.events import RewardOutcomes
 
@@ -59,12 +59,6 @@ class Report(BaseModel):
     lift: Lift | None = Field(description="Null without a holdout.")
     lift_over_best_arm: LiftOverArm | None = Field(description="Null without both features and a holdout.")
     health: list[Finding]
-    _is_final: bool = False
-
-    @property
-    def is_final(self) -> bool:
-        """Whether every arm, even one that was added later, has had a whole reward window."""
-        return self._is_final
 
 
 def report_on(model: Model, now: float, outcomes: RewardOutcomes, segment: str = ALL) -> Report:
@@ -74,25 +68,20 @@ def report_on(model: Model, now: float, outcomes: RewardOutcomes, segment: str =
         raise NotFoundError(
             f"segment: no decision has had {segment!r}. There are {', '.join(map(repr, segments)) or 'none'}."
         )
-    measure, checked = Measure.of_reward(model, segment), guardrails.check(model, now)
-    comparison, health = Comparison(measure, now), findings(model, now, outcomes, checked.broken)
-    standing = standing_of(comparison, now, checked, [finding.code for finding in health if finding.code in SPOILING])
-    over_best = None
-    if model.has_features and model.config.policy.adapts and standing.leader:
-        over_best = lift_over_arm(measure, standing.leader)
-        standing.policy_is_better = bool(over_best and over_best.exceeds(model.config.tolerance))
-    report = Report(
+    assessment = assess(model, now, outcomes, segment)
+    comparison, standing, measure = assessment.comparison, assessment.standing, assessment.comparison.measure
+    return Report(
         winner=standing.winner,
         recommended=standing.recommended,
         decisions_needed=None if standing.recommended else standing.decisions_needed,
-        provisional=comparison.closes_at is None or bool(standing.provisional_until),
+        provisional=assessment.is_provisional,
         verdict=wording.verdict(measure, standing, now),
         basis=comparison.basis,
         assumptions=wording.assumptions(measure, standing, outcomes),
         arms={
             name: ArmReport(
                 **dict(level),
-                chance_best=standing.chance_best.get(name, 0.0 if standing.leader else None),
+                chance_best=standing.chance_of(name),
                 expected_loss=standing.expected_loss.get(name),
             )
             for name, level in _levels(comparison).items()
@@ -100,18 +89,16 @@ def report_on(model: Model, now: float, outcomes: RewardOutcomes, segment: str =
         metrics={
             name: MetricReport(
                 arms=_levels(Comparison(Measure.of_metric(model, name, segment), now)),
-                broken_by=[arm for arm, metrics in standing.excluded.items() if name in metrics],
+                broken_by=standing.breaking(name),
             )
             for name in model.config.metrics
         },
         segments=segments,
         positions=model.learner.positions.seen.tolist(),
-        lift=lift_of(measure),
-        lift_over_best_arm=over_best,
-        health=health,
+        lift=assessment.lift,
+        lift_over_best_arm=assessment.lift_over_best_arm,
+        health=assessment.health,
     )
-    report._is_final = standing.is_final and not report.provisional
-    return report
 
 
 def _levels(comparison: Comparison) -> dict[str, ArmLevel]:

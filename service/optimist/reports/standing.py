@@ -52,6 +52,14 @@ class Standing:
         is_held_back = self.unsettled or self.spoiled_by or self.suspected or self.policy_is_better
         return self.leader if (self.is_safe or self.winner) and not is_held_back else None
 
+    def chance_of(self, arm: str) -> float | None:
+        """Return the chance that an arm is the best, or None where arms cannot be compared."""
+        return self.chance_best.get(arm, 0.0 if self.leader else None)
+
+    def breaking(self, metric: str) -> list[str]:
+        """List the arms that are proven to break a metric's guardrail."""
+        return [arm for arm, metrics in self.excluded.items() if metric in metrics]
+
 
 def standing_of(shown: Comparison, now: float, guardrails: Guardrails, spoiled_by: list[Code]) -> Standing:
     """Conclude from all the traffic that can be compared. `shown` may be only the holdout's."""

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from optimist.experiments.config import Config
 from optimist.features.schema import FeatureSchema
 from optimist.models.model import Model
+from optimist.reports.assessment import Assessment
 from optimist.reports.health import Code
-from optimist.reports.report import Report
 
 
 class ArmTotals(BaseModel):
@@ -65,11 +65,11 @@ class Listed(Summary):
     health: list[Code] = []
 
     @classmethod
-    def with_report(cls, name: str, model: Model, report: Report) -> Self:
-        """Summarise a model and its report."""
+    def assessed(cls, name: str, model: Model, assessment: Assessment) -> Self:
+        """Summarise a model and its assessment."""
         gist = {
-            "winner": report.winner,
-            "recommended": report.recommended,
-            "health": [finding.code for finding in report.health],
+            "winner": assessment.standing.winner,
+            "recommended": assessment.standing.recommended,
+            "health": [finding.code for finding in assessment.health],
         }
         return cls.of(name, model).model_copy(update=gist)

@@ -163,12 +163,12 @@ class History(Stored):
 
     def groups(self) -> Cells:
         """Return the trials of each `Group`."""
-        return Cells(*(part[:, : len(Group)] for part in self._parts()))
+        return Cells(*self.timeline.totals[..., : len(Group)])
 
     def arms(self, *kinds: Kind) -> Cells:
         """Return the trials of those kinds, by arm."""
-        by_kind = (part[:, len(Group) :] for part in self._parts())
-        return Cells(*(np.sum([part[:, kind :: len(Kind)] for kind in kinds], axis=0) for part in by_kind))
+        totals = self.timeline.totals
+        return Cells(*np.add.reduce([totals[..., len(Group) + kind :: len(Kind)] for kind in kinds]))
 
     # Folding
 
@@ -259,9 +259,6 @@ class History(Stored):
 
     def _by_arm(self) -> tuple[Floats, Floats, Floats]:
         return self._shown, self._revisits, self._plans
-
-    def _parts(self) -> Cells:
-        return Cells(self.timeline.decisions, self.timeline.rewarded, self.timeline.sums, self.timeline.squares)
 
 
 def stretches(sizes: Floats, least: float) -> Ints:

@@ -54,6 +54,11 @@ class Timeline(Stored):
         return self._counts[: self.size, _SQUARES]
 
     @property
+    def totals(self) -> Floats:
+        """`decisions`, `rewarded`, `sums` and `squares`, as one view."""
+        return self._counts[: self.size, :_IMPORTED].swapaxes(0, 1)
+
+    @property
     def imported(self) -> Floats:
         """The imported decisions, which await no reward."""
         return self._counts[: self.size, _IMPORTED]
