@@ -1,5 +1,6 @@
 """How long a choice waits beside heavy work: `python -m loadtests.speed.fairness`."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -64,6 +65,7 @@ def heavy_work(service: Service) -> Iterator[tuple[str, Callable[[], object]]]:
 def beside(service: Service, small: Caller, title: str, work: Callable[[], object]) -> None:
     before = peak = service.resident_bytes
     slowest = 0.0
+    gc.freeze()  # or collecting among the bodies would hold this process up, and pass for the service's delay
     with ThreadPoolExecutor(1) as pool:
         running_work = pool.submit(work)
         while not running_work.done():

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import orjson
-
 from optimist import limits
 from optimist.errors import InvalidRequestError
 from optimist.models.model import Model
@@ -22,10 +20,7 @@ def surely_fits(requests: list[ChooseRequest]) -> bool:
 
 def check(requests: list[ChooseRequest], models: Mapping[str, Model | None]) -> None:
     """Raise `InvalidRequestError` if the answer could be over the limit."""
-    arms = {name: model.config.arms for name, model in models.items() if model}
-    sizes = {
-        name: (max((len(orjson.dumps(a.value)) for a in each), default=0), len(each)) for name, each in arms.items()
-    }
+    sizes = {name: (max(m.value_sizes, default=0), len(m.value_sizes)) for name, m in models.items() if m}
     total = sum(_size(request, *sizes.get(request["experiment"], (0, 0))) for request in requests)
     if total > limits.ANSWER_BYTES:
         raise InvalidRequestError(

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Annotated, Any, Self
 
 import orjson
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from optimist import limits
 from optimist.errors import InvalidRequestError
@@ -41,6 +41,11 @@ class Arm(Strict):
             raise ValueError(f"is over {limits.VALUE_BYTES:,} bytes. Store a reference to it instead.")
         if orjson.loads(encoded) != value:
             raise ValueError("holds NaN or an infinity, which JSON cannot carry.")
+        return value
+
+    @field_serializer("value")
+    def _as_it_is(self, value: Any) -> Any:
+        """Return to Python for each arm, so that a thread that encodes megabytes of values lets others run."""
         return value
 
 

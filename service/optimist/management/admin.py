@@ -20,7 +20,7 @@ class Edit:
 
     config: Config  # as it is stored
     creates: bool = False
-    restarts: Sequence[str] = ()  # the arms whose evidence starts again
+    restarts: Sequence[str] = ()  # in a dry run: the arms whose evidence would start again
 
 
 async def put(engine: Engine, name: str, config: Config, by: str, version: int | None, dry_run: bool) -> Edit:
@@ -54,7 +54,7 @@ async def edit(
             return Edit(config)
         authored = Authored(by, summary)
         try:
-            revised = definition.revised(config, model.learner.dimensions)
+            revised = await asyncio.to_thread(definition.revised, config, model.learner.dimensions)
             stored = dry_run or await engine.store.define(name, revised, revision, change=authored)
         except ConflictError:
             if model.started:
@@ -63,7 +63,7 @@ async def edit(
             fresh = Definition.first(config, definition.version + 1)
             stored = dry_run or await engine.store.create(name, fresh, authored, replaces=position)
         if stored:
-            return Edit(config, restarts=definition.revalued_by(config) if model.started else ())
+            return Edit(config, restarts=definition.revalued_by(config) if dry_run and model.started else ())
 
 
 async def reset(engine: Engine, name: str, by: str, version: int | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from optimist.arrays import Floats, Ints
@@ -28,7 +29,7 @@ NEW_ARM_REWARDS = 30  # an arm that is added mid-run is new until it has had thi
 # `LONG_LAG_S`, or for that share of the reward window if it is less.
 LAG_S, LONG_LAG_S, LONG_LAG_WINDOW_SHARE = 1.0, 10.0, 0.01
 IMPORT_STEP = 16  # rows
-SMALL_BREAKDOWNS = 600
+SMALL_BREAKDOWNS, SMALL_VALUES_BYTES = 600, 2**18
 
 
 class Allowance(NamedTuple):
@@ -93,7 +94,8 @@ class Model(Stored):
     @property
     def is_small(self) -> bool:
         """Whether it is so quick to copy and to report on that this need not hold up other experiments."""
-        return self.learner.is_small and len(self.breakdowns) * (len(self.names) + 10) <= SMALL_BREAKDOWNS
+        has_small_breakdowns = len(self.breakdowns) * (len(self.names) + 10) <= SMALL_BREAKDOWNS
+        return self.learner.is_small and has_small_breakdowns and self._has_small_values
 
     @property
     def open_s(self) -> float:
@@ -117,6 +119,8 @@ class Model(Stored):
         self._plan = self._planned_shares()
         self.metric_numbers = {name: 1 + definition.metric_slots.index(name) for name in config.metrics}
         self.breakdowns.define(list(self.metric_numbers.values()))
+        self.value_sizes = [len(orjson.dumps(arm.value)) for arm in config.arms]  # as JSON
+        self._has_small_values = sum(self.value_sizes) <= SMALL_VALUES_BYTES
         self._long_lag_s = min(max(LONG_LAG_WINDOW_SHARE * config.reward.window_s, LAG_S), LONG_LAG_S)
 
         # Every request reads these, and the fields of a pydantic model are slow to get at.

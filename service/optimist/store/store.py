@@ -24,7 +24,7 @@ from optimist.store.connection.router import Router
 from optimist.store.digest import PROGRESS_FIELDS, Digest, Progress
 from optimist.store.ids import Signer
 from optimist.store.keys import digest_key, draft_key, keys_of
-from optimist.store.messages import Commit, ImportStatus, Reply, Scan, Tail, parse_replies, unpack
+from optimist.store.messages import Commit, ImportStatus, Reply, Scan, Tail, joined_pages, parse_replies, unpack
 from optimist.store.records import MICROSECONDS
 from optimist.store.registry import Registry
 from optimist.store.scripts import run_script
@@ -73,7 +73,7 @@ class Store:
 
         With `is_reset`, `replaces` is a revision, and decisions since then do not matter.
         """
-        fields = snapshot.pack_new(definition)
+        fields = await asyncio.to_thread(snapshot.pack_new, definition)  # its values can take megabytes
         condition = {"field": "revision" if is_reset else "head", "expected": str(replaces or "")}
         args = {
             **condition,
@@ -101,13 +101,15 @@ class Store:
         self, name: str, definition: Definition, revision: int, head: int | None = None, change: Authored | None = None
     ) -> bool:
         """Log a definition, if the current one is still that of `revision`, and the log still ends at `head`."""
+        frame = await asyncio.to_thread(frames.pack_definition, definition)
         args = {
             "revision": revision,
+            "attempt": secrets.token_bytes(16),
             "head": head,
             "lifetimes": _lifetimes(definition),
             "change": change and msgpack.packb(change),
         }
-        return bool(await self._run("define", name, args, frames.pack_definition(definition)))
+        return bool(await self._run("define", name, args, frame))
 
     async def changes(self, name: str) -> list[tuple[int, Authored]]:
         """Return the history of changes with their times, oldest first."""
@@ -148,12 +150,12 @@ class Store:
 
     async def read(self, name: str, position: int) -> Tail:
         """Return the frames that follow a position."""
-        return Tail(*unpack(await self._run("read", name, {"position": position})))
+        return Tail.parse(await self._run("read", name, {"position": position}))
 
     async def scan(self, name: str, after: int, pages: int) -> Scan:
         """Return the retained frames after a time, up to about that many pages."""
         reply = unpack(await self._run("scan", name, {"after": after, "pages": pages}))
-        return Scan(reply[b"now"], reply[b"expired"], reply[b"frames"])
+        return Scan(reply[b"now"], reply[b"expired"], joined_pages(reply[b"frames"]))
 
     async def reward_states(self, name: str, positions: list[bytes]) -> list[bytes | None]:
         """Return the reward state of the decision at each position, or any other field of that hash."""
@@ -172,7 +174,7 @@ class Store:
         secret, position, flat, tail = await self._run("load", name, {}, timeout_s=SNAPSHOT_TIMEOUT_S / 2)
         read = partial(snapshot.unpack, name, snapshot.fields_of(flat))
         model, revision = await asyncio.to_thread(read) if sum(map(len, flat)) > snapshot.PIECE_BYTES else read()
-        return State(name, model, Signer(name, secret), int(position), revision or int(position)), Tail(*unpack(tail))
+        return State(name, model, Signer(name, secret), int(position), revision or int(position)), Tail.parse(tail)
 
     async def save(self, name: str, saved: snapshot.Snapshot) -> None:
         """Save a snapshot. It is sent in pieces, so that Redis serves decisions in between."""
@@ -225,13 +227,8 @@ class Store:
 
     async def save_digest(self, name: str, digest: Digest) -> None:
         """Store a digest, if it is still current."""
-        await self._run(
-            "digest",
-            name,
-            {"head": digest.head},
-            zlib.compress(msgspec.msgpack.encode(digest)),
-            more_keys=[digest_key(name)],
-        )
+        packed = await asyncio.to_thread(zlib.compress, msgspec.msgpack.encode(digest))
+        await self._run("digest", name, {"head": digest.head}, packed, more_keys=[digest_key(name)])
 
     async def drop_digest(self, name: str) -> None:
         """Remove a digest if Redis can be reached, so that every worker looks at the experiment itself."""

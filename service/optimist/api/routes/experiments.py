@@ -1,6 +1,7 @@
 """Routes that manage experiments."""
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 import orjson
@@ -20,6 +21,7 @@ from optimist.schema.fields import Parameters
 from optimist.schema.statistics import LinearStatistics
 from optimist.store.digest import Digest
 from optimist.store.records import MICROSECONDS
+from optimist.store.state import State
 
 router = APIRouter(prefix="/experiments", tags=["Experiments"], responses=failures(), route_class=LargeBodyRoute)
 unit_router = APIRouter(tags=["Units"], responses=failures(404))
@@ -77,17 +79,18 @@ async def list_experiments(engine: TheEngine) -> Response:
     return Response(orjson.dumps(listing), media_type="application/json")
 
 
-@router.put("/{name}", responses={201: {"model": Summary, "description": "Created."}, **failures(404, 409, 412, 413)})
-async def put_experiment(
-    name: NameInPath, config: Config, by: Admin, version: Version, engine: TheEngine, response: Response
-) -> Summary:
+@router.put(
+    "/{name}",
+    response_model=Summary,
+    responses={201: {"model": Summary, "description": "Created."}, **failures(404, 409, 412, 413)},
+)
+async def put_experiment(name: NameInPath, config: Config, by: Admin, version: Version, engine: TheEngine) -> Response:
     """Creates or updates an experiment, and is safe to repeat on every deploy.
 
     It leaves a pause or a pin alone unless it names that field. Only a new `value` for an arm discards evidence.
     """
-    if (await admin.put(engine, name, config, by, version, dry_run=False)).creates:
-        response.status_code = 201
-    return await get_experiment(name, engine, response)
+    edit = await admin.put(engine, name, config, by, version, dry_run=False)
+    return await engine.read(name, partial(_summary, 201 if edit.creates else 200))
 
 
 @router.post("/{name}/preview", responses=failures(409, 412, 413))
@@ -100,31 +103,32 @@ async def preview_experiment(name: NameInPath, config: Config, version: Version,
     return Preview.model_construct(**dict(edit.config), notes=notes)
 
 
-@router.patch("/{name}", responses=failures(404, 409, 412, 413))
+@router.patch("/{name}", response_model=Summary, responses=failures(404, 409, 412, 413))
 async def change_experiment(
-    name: NameInPath, change: Change, by: Admin, version: Version, engine: TheEngine, response: Response
-) -> Summary:
+    name: NameInPath, change: Change, by: Admin, version: Version, engine: TheEngine
+) -> Response:
     """Adds, drops, restores, pauses, resumes or pins arms, or sets `traffic` or `finish`."""
     await admin.edit(engine, name, change.applied_to, by, version)
-    return await get_experiment(name, engine, response)
+    return await get_experiment(name, engine)
 
 
-@router.post("/{name}/reset", responses=failures(404, 412))
-async def reset_experiment(
-    name: NameInPath, by: Admin, version: Version, engine: TheEngine, response: Response
-) -> Summary:
+@router.post("/{name}/reset", response_model=Summary, responses=failures(404, 412))
+async def reset_experiment(name: NameInPath, by: Admin, version: Version, engine: TheEngine) -> Response:
     """Keeps the configuration, and discards the statistics, the log and the units. Old decision ids become void."""
     await admin.reset(engine, name, by, version)
-    return await get_experiment(name, engine, response)
+    return await get_experiment(name, engine)
 
 
-@router.get("/{name}", responses=failures(404))
-async def get_experiment(name: NameInPath, engine: TheEngine, response: Response) -> Summary:
+@router.get("/{name}", response_model=Summary, responses=failures(404))
+async def get_experiment(name: NameInPath, engine: TheEngine) -> Response:
     """An experiment's configuration and totals, with every write that any replica has acknowledged."""
-    summary = Summary.of(name, (await engine.current(name)).model)
-    response.headers["etag"] = f'"{summary.version}"'
-    response.headers["cache-control"] = "no-store"
-    return summary
+    return await engine.read(name, partial(_summary, 200))
+
+
+def _summary(status: int, state: State) -> Response:
+    summary = Summary.of(state.name, state.model)
+    headers = {"etag": f'"{summary.version}"', "cache-control": "no-store"}
+    return Response(summary.model_dump_json(by_alias=True), status, headers, "application/json")
 
 
 @router.get("/{name}/history", responses=failures(404))

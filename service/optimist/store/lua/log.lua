@@ -3,6 +3,7 @@
 -- The log is a stream of frames, each named by its time. A frame is cut into pages, named `<time>-<offset>`,
 -- so that one record is cheap to read.
 local SMALLEST_PAGE, LARGEST_PAGE, PAGE_RECORDS = 4096, 65536, 32
+local PAGE_WITHOUT_RECORDS = 16384
 local PAGE_OVERHEAD = 48 -- what the stream adds to a page within its allocation
 local TAIL_PAGES, NO_FRAMES = 128, {}
 
@@ -18,7 +19,7 @@ end
 local function append(meta, at, frame, record_size)
   take_over(meta)
   local id, offset = int(at), 0
-  local most = math.min(PAGE_RECORDS * (record_size or 0), LARGEST_PAGE)
+  local most = record_size and math.min(PAGE_RECORDS * record_size, LARGEST_PAGE) or PAGE_WITHOUT_RECORDS
   while offset < #frame do
     local size = allocation(math.max(math.min(#frame - offset + PAGE_OVERHEAD, most), SMALLEST_PAGE)) - PAGE_OVERHEAD
     redis.call('XADD', LOG, id .. '-' .. int(offset), 'p', frame:sub(offset + 1, offset + size))
@@ -63,7 +64,7 @@ local function continues(meta, position)
   return position > meta.floor and #redis.call('XRANGE', LOG, int(position), int(position), 'COUNT', 1) > 0
 end
 
--- The next whole frames after `position`, as {time, bytes} pairs: all of them, or about `most` pages' worth.
+-- The next whole frames after `position`, each as its time and then its pages: all, or about `most` pages' worth.
 local function frames_after(position, most)
   local entries = redis.call('XRANGE', LOG, int(position + 1), '+', 'COUNT', most)
   if #entries == most then
@@ -75,10 +76,9 @@ local function frames_after(position, most)
   local frames = {}
   for _, entry in ipairs(entries) do
     local at, offset = entry[1]:match('(%d+)-(%d+)')
-    if offset == '0' then frames[#frames + 1] = { tonumber(at), {} } end
-    table.insert(frames[#frames][2], entry[2][2])
+    if offset == '0' then frames[#frames + 1] = { tonumber(at) } end
+    table.insert(frames[#frames], entry[2][2])
   end
-  for _, frame in ipairs(frames) do frame[2] = table.concat(frame[2]) end
   return frames
 end
 
