@@ -105,6 +105,5 @@ def _tune_memory() -> None:
     """Collect garbage rarely, since requests leave few cycles, and never among the objects made at start-up."""
     # Once glibc has freed a block of this size, it keeps smaller ones for reuse, and spares each array its page faults.
     np.empty(2**23, np.uint8)
-    gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)

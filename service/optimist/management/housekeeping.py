@@ -113,6 +113,8 @@ class Housekeeper:
         """Visit the experiments that are due, and say whether there was time for all."""
         store, started = self._engine.store, time.monotonic()
         due = sorted((visit.due, name) for name, visit in self._visits.items() if visit.due <= started)
+        if not self._engine.has_loaded:  # `/servingz` waits only for those without a fallback, and for the latest
+            due = [(at, name) for at, name in due if not at or name in self._latest]
         failing: set[str] = set()  # nodes of a Cluster, which must not hold up the experiments on the others
         for _, name in due:
             if not failing and time.monotonic() > started + (VISITING_S if self._engine.has_loaded else STARTING_S):
