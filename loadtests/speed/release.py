@@ -28,6 +28,8 @@ LOGS: dict[str, Callable[[], dict]] = {
 
 
 def seconds_of(call: Callable[[], object]) -> float:
+    """Time a call, once the servers have finished the snapshots and rewrites that earlier work has left them."""
+    wait_for(lambda: psutil.cpu_percent(1) < 15, 300, "an idle machine")
     started = time.perf_counter()
     call()
     return time.perf_counter() - started

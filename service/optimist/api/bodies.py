@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
@@ -14,8 +15,8 @@ from optimist.api.middleware import LARGE_BODY
 from optimist.schema.validation import adapter, invalid
 
 
-class _ValidatedRequest(Request):
-    """A request whose JSON is a model already, which FastAPI then takes as it is."""
+class _ParsedRequest(Request):
+    """A request whose JSON has been read already. If that is a model, FastAPI takes it as it is."""
 
     def __init__(self, request: Request, body: bytes, content: object) -> None:
         super().__init__(request.scope, request.receive)
@@ -35,10 +36,16 @@ class LargeBodyRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_any_size(request: Request) -> Response:
-            if self.body_field and len(body := await request.body()) >= LARGE_BODY:
-                with suppress(ValueError, RecursionError):  # it is no JSON, and FastAPI says where
-                    content = await asyncio.to_thread(_validated, self.body_field.field_info.annotation, body)
-                    request = _ValidatedRequest(request, body, content)
+            if self.body_field:
+                body, model = await request.body(), self.body_field.field_info.annotation
+                with suppress(
+                    msgspec.DecodeError, ValueError, RecursionError
+                ):  # FastAPI then says what is wrong with the JSON
+                    is_large = len(body) >= LARGE_BODY
+                    content = (
+                        await asyncio.to_thread(_validated, model, body) if is_large else msgspec.json.decode(body)
+                    )
+                    request = _ParsedRequest(request, body, content)
             return await handle(request)
 
         return handle_any_size
