@@ -21,7 +21,7 @@ class Stored:
     """
 
     STORED: ClassVar[dict[str, str]]
-    TRIMMED: ClassVar[tuple[str, ...]] = ()  # the keys of arrays of fixed length, whose last rows of zeros are left out
+    TRIMMED: ClassVar[tuple[str, ...]] = ()  # the keys of arrays whose last rows of zeros are left out
 
     def dump(self, prefix: str = "") -> Arrays:
         """Return the state by key. The keys of a nested part follow its own key and a dot."""
@@ -51,6 +51,6 @@ class Stored:
                 unpacked = msgpack.unpackb(array.tobytes(), use_list=False, strict_map_key=False)
                 setattr(self, attribute, type(value)(unpacked))
             elif key in self.TRIMMED:
-                setattr(self, attribute, padded(array, len(value)))
+                setattr(self, attribute, padded(array, max(len(array), len(value))))
             else:
                 setattr(self, attribute, array if array.ndim else array.item())

@@ -29,11 +29,12 @@ from optimist.schema.statistics import LinearStatistics, Ridge
 from optimist.stats.calibration import Calibration, Columns, FitInputs
 from optimist.stats.events import Rewards
 from optimist.stats.regression import Regression
-from optimist.stats.timeline import CAPACITY, merge_rows
+from optimist.stats.timeline import CAPACITY, FIRST_ROOM, merge_rows
 
 # Penalties are fitted again once the rewards or the decisions have grown by these shares. After a column is added, it
 # is at the latest after this many decisions, and then whenever those since have doubled.
 REWARD_GROWTH, DECISION_GROWTH, NEW_COLUMN_DECISIONS = 0.1, 0.3, 500
+FEWEST_DECISIONS = 8  # that bring a new fit about without any reward
 SMALL_NUMBERS = 2**17
 SLOW_STEPS = 2**24  # of a refit, which is cubic in the dimensions
 LEFT_OUT_ROWS, LEFT_OUT_S = 50, 86_400  # a feature is reported as left out from this many rows, and for this long
@@ -71,6 +72,7 @@ class LinearLearner(Learner):
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
         super().restore(arrays, prefix)
+        self._cohort_vectors = self.evidence.timeline.with_room(self._cohort_vectors)
         self._read_layout()
 
     # Learning from the log
@@ -99,6 +101,7 @@ class LinearLearner(Learner):
     def open_cohort(self, at: float) -> None:
         if (firsts := self.evidence.open_cohort(at)) is not None:
             merge_rows(self._cohort_vectors, firsts)
+        self._cohort_vectors = self.evidence.timeline.with_room(self._cohort_vectors)
 
     def add_decisions(self, slots: Ints, payloads: list[bytes], weights: Floats | None, *, are_imported: bool) -> None:
         seen = np.ones(len(slots)) if weights is None else weights
@@ -262,7 +265,7 @@ class LinearLearner(Learner):
 
     @property
     def is_small(self) -> bool:
-        numbers = self.regression.seen.outer.size + self._cohort_vectors.size + 10 * self._long_tail.cells
+        numbers = self.regression.seen.outer.size + CAPACITY * self.regression.b.size + 10 * self._long_tail.cells
         return super().is_small and numbers <= SMALL_NUMBERS and not self._warm_up.is_running
 
     @property
@@ -372,7 +375,7 @@ class LinearLearner(Learner):
         )
         self.regression.grow(len(self.evidence.decisions))
         self._calibration = Calibration()
-        self._cohort_vectors = np.zeros((CAPACITY, *self.regression.b.shape))
+        self._cohort_vectors = self.evidence.timeline.with_room(np.zeros((FIRST_ROOM, *self.regression.b.shape)))
 
     def _regress_on(self, rewards: Rewards) -> Floats:
         vectors = self.encoder.of_payloads(rewards.payloads, rewards.decided_at)
@@ -389,7 +392,9 @@ class LinearLearner(Learner):
         due = min(
             DECISION_GROWTH * self.evidence.decisions.sum(), max(self._since_new_column / 2, NEW_COLUMN_DECISIONS)
         )
-        if decisions > max(due, 4 * least) or rewards > max(REWARD_GROWTH * self.evidence.rewarded.sum(), least):
+        if decisions > max(due, 4 * least, FEWEST_DECISIONS) or rewards > max(
+            REWARD_GROWTH * self.evidence.rewarded.sum(), least
+        ):
             self._calibrate(at)
 
     def _refit(self, at: float) -> None:

@@ -4,13 +4,18 @@ Space is fixed, so cohorts merge as they age. They stay finest at both ends: the
 still on their way, and the oldest are where the arms were compared most evenly.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from optimist.arrays import Floats, Ints, padded
 from optimist.stored import Stored
 
 CAPACITY = 96
 AFTER_MERGING = 60
+FIRST_ROOM, ROOM_GROWTH = 6, 4  # wide tables take their rows as cohorts open, so that a young model is small
 
 _PARTS = 5
 _DECISIONS, _REWARDED, _SUMS, _SQUARES, _IMPORTED = range(_PARTS)
@@ -26,7 +31,11 @@ class Timeline(Stored):
         self.size = 0
         self._starts: Floats = np.zeros(CAPACITY)
         self._times: Floats = np.zeros(CAPACITY)  # the mean time of each cohort's decisions
-        self._counts: Floats = np.zeros((CAPACITY, _PARTS, 0))  # a column for each arm
+        self._counts: Floats = np.zeros((FIRST_ROOM, _PARTS, 0))  # a column for each arm
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
+        super().restore(arrays, prefix)
+        self._counts = self.with_room(self._counts)
 
     @property
     def times(self) -> Floats:
@@ -96,6 +105,13 @@ class Timeline(Stored):
         """Start a new cohort. If it `is_full`, call `merge` first."""
         self._starts[self.size] = self._times[self.size] = at
         self.size += 1
+        self._counts = self.with_room(self._counts)
+
+    def with_room(self, table: Floats) -> Floats:
+        """Return a table that has a row for each cohort: this one, or else a longer copy."""
+        return (
+            table if len(table) >= self.size else padded(table, min(max(ROOM_GROWTH * len(table), self.size), CAPACITY))
+        )
 
     def add_decisions(self, columns: Ints, weights: Floats | None = None, *, are_imported: bool = False) -> Floats:
         """Add to the newest cohort, and return what each column got. Each decision counts as 1, or as its weight."""
