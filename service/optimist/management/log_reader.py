@@ -1,7 +1,7 @@
 """The retained decisions, each joined with its reward, a few frames at a time."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha1
@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from optimist.engine.attachments import candidates_in
 from optimist.engine.engine import Engine
 from optimist.errors import WindowClosedError
-from optimist.models.model import Model
+from optimist.models.learner import Learner
 from optimist.schema.log import LoggedDecision
 from optimist.stats.events import DEFERRED, REASON_BITS, REASONS, RESTRICTED, Labels
 from optimist.store import frames
-from optimist.store.ids import POSITION
+from optimist.store.ids import POSITION, Signer
 from optimist.store.records import MICROSECONDS, Records
 from optimist.store.state import State
+from optimist.store.store import Store
 
 ROWS_AT_ONCE = 1_000
 # A scan starts with few pages, since they may be large, and takes more of them while it brings less than this.
@@ -48,30 +49,59 @@ class LogReading:
     pages: AsyncIterator[list[Entry]]  # there is at least one
 
 
+@dataclass(frozen=True, slots=True)
+class _Source:
+    """What is needed of an experiment as its log is opened. The model goes on changing, perhaps on another thread."""
+
+    name: str
+    head: int
+    logged: int
+    signer: Signer
+    learner: Learner  # only to unpack payloads, whose meaning never changes
+    open_us: int  # see `Model.open_s`
+    metric_numbers: dict[str, int]
+    # What the reward, and each metric, is until a value comes.
+    missing_reward: float | None
+    missing_metrics: dict[str, float | None]
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        model, if_missing = state.model, {"zero": 0.0, "ignore": None}
+        return cls(
+            name=state.name,
+            head=state.position,
+            logged=round(model.history.shown.sum()),
+            signer=state.signer,
+            learner=model.learner,
+            open_us=round(model.open_s * MICROSECONDS),
+            metric_numbers=model.metric_numbers,
+            missing_reward=if_missing[model.config.reward.missing],
+            missing_metrics={name: if_missing[spec.missing] for name, spec in model.config.metrics.items()},
+        )
+
+
 async def read_log(engine: Engine, name: str, after: str | None, *, only_closed: bool) -> LogReading:
     """Open the log after the decision with that id. With `only_closed`, it ends where rewards can still come."""
-    state = await engine.current(name)
-    return LogReading(round(state.model.history.shown.sum()), _pages(engine, state, state.position, after, only_closed))
+    source = await engine.read(name, _Source.of)
+    return LogReading(source.logged, _pages(engine.store, source, after, only_closed))
 
 
-async def _pages(
-    engine: Engine, state: State, head: int, after: str | None, only_closed: bool
-) -> AsyncIterator[list[Entry]]:
-    start = POSITION.unpack(state.signer.position(after))[:2] if after else (0, 0)
-    time, pages = max(start[0] - 1, 0), FEWEST_PAGES
+async def _pages(store: Store, source: _Source, after: str | None, only_closed: bool) -> AsyncIterator[list[Entry]]:
+    start = POSITION.unpack(source.signer.position(after))[:2] if after else (0, 0)
+    time, head, pages = max(start[0] - 1, 0), source.head, FEWEST_PAGES
     while True:
-        scan = await engine.store.scan(state.name, time, pages)
+        scan = await store.scan(source.name, time, pages)
         if time and time < scan.expired and (after or scan.frames):
             raise WindowClosedError("after: the log no longer reaches back that far. Start again without it.")
         if only_closed:
-            head = min(head, scan.now - round(state.model.open_s * MICROSECONDS))
+            head = min(head, scan.now - source.open_us)
         records, positions = frames.decisions_in_all([each for each in scan.frames if each[0] <= head])
         skipped = int(np.count_nonzero((positions["at"] == start[0]) & (positions["offset"] <= start[1])))
         for first in range(skipped, max(len(positions), skipped + 1), ROWS_AT_ONCE):
             rows = _Rows.of(records, positions, first)
-            fields = rows.fields(state.model)
-            values = await engine.store.reward_states(state.name, fields)
-            yield _entries(state, scan.now, rows, dict(compress(zip(fields, values, strict=True), values)))  # type: ignore[arg-type]
+            fields = rows.fields(source.metric_numbers.values())
+            values = await store.reward_states(source.name, fields)
+            yield _entries(source, scan.now, rows, dict(compress(zip(fields, values, strict=True), values)))  # type: ignore[arg-type]
         if not scan.frames or (time := scan.frames[-1][0]) >= head:
             return
         is_small = sum(len(frame) for _, frame in scan.frames) < SCAN_BYTES
@@ -99,34 +129,34 @@ class _Rows:
             records.heads[run], positions["at"][run].tolist(), packed[run].tolist(), payloads, labels or [], pages
         )
 
-    def fields(self, model: Model) -> list[bytes]:
+    def fields(self, metric_numbers: Iterable[int]) -> list[bytes]:
         """List the fields among the reward states that these rows may need."""
         attachments = {field for each in self.labels for field in (each.unit, each.candidates) if field}
-        metrics = [_metric_field(each, number) for number in model.metric_numbers.values() for each in self.positions]
+        metrics = [_metric_field(each, number) for number in metric_numbers for each in self.positions]
         return [*self.positions, *attachments, *metrics]
 
 
-def _entries(state: State, now: int, rows: _Rows, stored: dict[bytes, bytes]) -> list[Entry]:
-    model, flags, probabilities = state.model, rows.heads["flags"], rows.heads["probability"].tolist()
-    logged = model.learner.describe(rows.heads["slot"].tolist(), rows.payloads)
+def _entries(source: _Source, now: int, rows: _Rows, stored: dict[bytes, bytes]) -> list[Entry]:
+    flags, probabilities = rows.heads["flags"], rows.heads["probability"].tolist()
+    logged = source.learner.describe(rows.heads["slot"].tolist(), rows.payloads)
     rounded = {probability: float(f"{probability:.7g}") for probability in set(probabilities)}
     times = {at: datetime.fromtimestamp(at / MICROSECONDS, UTC).isoformat() for at in set(rows.times)}
     columns = (
-        map(state.signer.signed, rows.positions),
+        map(source.signer.signed, rows.positions),
         map(times.__getitem__, rows.times),
         logged.contexts,
         logged.arms,
         map(rounded.__getitem__, probabilities),
-        repeat(0.0 if model.learner.evidence.missing_is_zero else None),
+        repeat(source.missing_reward),
         repeat(False),
-        map((now - model.open_s * MICROSECONDS).__lt__, rows.times),
+        map((now - source.open_us).__lt__, rows.times),
         map(REASONS.__getitem__, (flags & REASON_BITS).tolist()),
         (flags & RESTRICTED != 0).tolist(),
         logged.features or repeat(UNSET),
     )
     entries: list[Entry] = list(map(Entry, *columns))
-    _add_labels(state, entries, rows, stored)
-    _add_metrics(model, entries, rows, stored)
+    _add_labels(source, entries, rows, stored)
+    _add_metrics(source, entries, rows, stored)
     counts = (flags & DEFERRED == 0).tolist()
     for row in compress(range(len(entries)), map(stored.__contains__, rows.positions)):
         counts[row] = True
@@ -135,24 +165,23 @@ def _entries(state: State, now: int, rows: _Rows, stored: dict[bytes, bytes]) ->
     return list(compress(entries, counts))
 
 
-def _add_labels(state: State, entries: list[Entry], rows: _Rows, stored: dict[bytes, bytes]) -> None:
+def _add_labels(source: _Source, entries: list[Entry], rows: _Rows, stored: dict[bytes, bytes]) -> None:
     for entry, labels, page, at in zip(entries, rows.labels, rows.pages, rows.times, strict=False):
         if labels.position:
-            entry.position, entry.page = labels.position, state.signer.signed(page)
+            entry.position, entry.page = labels.position, source.signer.signed(page)
         if labels.segment:
             entry.segment = labels.segment
         if labels.unit:
             unit = frames.attached(stored.get(labels.unit), at)
             entry.unit = unit.decode() if unit else None
         if labels.candidates and (attachment := frames.attached(stored.get(labels.candidates), at)):
-            entry.actions, entry.restricted = state.model.learner.describe_actions(*candidates_in(attachment)), False
+            entry.actions, entry.restricted = source.learner.describe_actions(*candidates_in(attachment)), False
 
 
-def _add_metrics(model: Model, entries: list[Entry], rows: _Rows, stored: dict[bytes, bytes]) -> None:
-    silence = {name: 0.0 if model.config.metrics[name].missing == "zero" else None for name in model.metric_numbers}
-    for entry, position in zip(entries if silence else (), rows.positions, strict=False):
-        entry.metrics = metrics = silence.copy()
-        for name, number in model.metric_numbers.items():
+def _add_metrics(source: _Source, entries: list[Entry], rows: _Rows, stored: dict[bytes, bytes]) -> None:
+    for entry, position in zip(entries if source.metric_numbers else (), rows.positions, strict=False):
+        entry.metrics = metrics = source.missing_metrics.copy()
+        for name, number in source.metric_numbers.items():
             if value := stored.get(_metric_field(position, number)):
                 metrics[name] = frames.total_in(value)
 
