@@ -66,6 +66,9 @@ class ClockedExperiment:
         """The model as choices see it, which may be behind."""
         return self._engine.last_known(self.name)
 
+    def read(self, reader):
+        return self._run(self._engine.read(self.name, reader))
+
     def survey(self) -> None:
         """Look at every experiment's progress, as the housekeeper does on each tick."""
         self._run(Housekeeper(self._engine).survey())

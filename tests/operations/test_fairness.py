@@ -7,6 +7,7 @@ import zlib
 
 import pytest
 
+from optimist.experiments.definition import Definition
 from optimist.management.digests import ALWAYS_LOADED
 from optimist.models.shared import SharedLearner
 from optimist.stats.calibration import Calibration
@@ -111,3 +112,15 @@ def test_a_large_body_is_validated_as_a_small_one_is(experiment, service):
         assert (answer.status_code, answer.json()["error"]["message"][:21]) == (422, "holdout: give a share")
         answer = service.http.put(experiment.path, content=json.dumps({"arms": few})[:-1])
         assert "not valid JSON" in answer.json()["error"]["message"]
+
+
+def test_megabytes_of_values_are_encoded_off_the_event_loop(clocked, monkeypatch):
+    threads, encode = set(), Definition.model_dump_json
+    monkeypatch.setattr(
+        Definition, "model_dump_json", lambda self: threads.add(threading.current_thread()) or encode(self)
+    )
+    arms = [{"id": str(n), "value": "x" * 10_000} for n in range(60)]
+    clocked.put(arms=arms).put(arms=arms, holdout=0.1).choose(1)
+    assert clocked.read(lambda state: state.snapshot()).definition.config.holdout == 0.1
+    assert threads
+    assert threading.main_thread() not in threads

@@ -1,6 +1,7 @@
 """Traffic over many experiments shares script calls, and is folded in bulk."""
 
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from optimist.features.schema import FeatureSchema
 from optimist.models.model import Model
 from optimist.stats.events import DEFERRED
 from optimist.store import frames, snapshot
+from optimist.store.fold import fold
 from optimist.store.ids import Signer
 from optimist.store.keys import keys_of
-from optimist.store.records import pack_records
+from optimist.store.records import flagged, pack_records
 from optimist.store.state import State
 from tests.harness.caller import Caller
 from tests.harness.helpers import at_once
@@ -158,3 +160,21 @@ def test_a_decider_that_is_kept_between_batches_sees_each_fold(clocked):
         if arm == "b":
             clocked.reward([{"decision_id": decision["decision_id"]} for decision in decisions])
     assert {clocked.choose(request)[0]["arm"] for _ in range(10)} == {"b"}
+
+
+@pytest.mark.parametrize("cohorts", [0, 5, 7, 25, 100])
+def test_a_model_takes_room_for_cohorts_as_they_open_and_reloads_at_any_age(cohorts):
+    schema = FeatureSchema(context=32, action=None, brings_actions=False)
+    config = Config.model_validate({"arms": list("abcdefghij"), "policy": {"name": "linucb", "alpha": 1}})
+    tracemalloc.start()
+    model = Model(Definition.first(config).with_schema(schema))
+    assert tracemalloc.get_traced_memory()[0] < 400_000  # with all 96 rows it takes 650,000
+    tracemalloc.stop()
+
+    (record,) = pack_records(DecisionBatch([0], [1.0], [0.0], [0.0], [bytes(256)], [0], {}))
+    for at in range(cohorts):
+        fold(model, at + 1, frames.pack_events([flagged(record, DEFERRED)]))  # rows of zeros, which are not stored
+    reloaded = snapshot.unpack("e", snapshot.pack(model, None))[0]
+    for each in (model, reloaded):
+        fold(each, 1000, frames.pack_events([record], [(record, cohorts, 1.0)]))
+    assert snapshot.pack(model, None) == snapshot.pack(reloaded, None)

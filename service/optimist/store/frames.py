@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from optimist.experiments.definition import Definition
 from optimist.stats.events import ImportedResults, Labels
+from optimist.store.ids import LUA_POSITION, POSITION_FIELDS
 from optimist.store.records import TRIAL_SIZE, Records
 
 # The first byte of a frame.
@@ -27,7 +28,6 @@ FORMAT_1_EVENTS = b"E"  # the same as `EVENTS`, but for its entries
 
 HEADER = struct.Struct("<cII")
 _REWARD_STATE = struct.Struct("<Qd")  # of a decision: the time from which it counts, and its reward so far
-_POSITION = np.dtype([("at", "<u8"), ("offset", "<u4"), ("size", "<u4")])
 _ENTRY = np.dtype(
     [
         ("decided", "<u8"),
@@ -52,7 +52,7 @@ LUA_CONSTANTS = {
     "EVENTS": EVENTS.decode(),
     "HEADER": "<c1I4I4",
     "HEADER_SIZE": HEADER.size,
-    "POSITION": "<I8I4I4",
+    "POSITION": LUA_POSITION,
     "REWARD_STATE": "<I8d",
     "ENTRY": "<I8I8ddBBdI4dI4B",
     "TRIAL_SIZE": TRIAL_SIZE,
@@ -95,11 +95,11 @@ def decisions_in(frame: bytes) -> Records:
 
 
 def decisions_in_all(logged: list[tuple[int, bytes]]) -> tuple[Records, NDArray[Any]]:
-    """Return the decisions of frames of any kind, with the position of each, as `ids.POSITION` lays it out."""
+    """Return the decisions of frames of any kind, with the position of each."""
     logged = [(at, frame[HEADER.size : HEADER.unpack_from(frame)[1]]) for at, frame in logged if has_events(frame)]
     joined = b"".join([decisions for _, decisions in logged])
     records, frame_starts = Records.parse(joined, 0, len(joined)), np.cumsum([0, *(len(each) for _, each in logged)])
-    positions = np.empty(len(records.heads), _POSITION)
+    positions = np.empty(len(records.heads), POSITION_FIELDS)
     positions["size"] = sizes = records.heads["size"].astype(np.intp)
     starts = sizes.cumsum() - sizes
     owners = frame_starts.searchsorted(starts, "right") - 1

@@ -9,10 +9,16 @@ import hmac
 import re
 import struct
 
+import numpy as np
+
 from optimist.errors import UnknownDecisionError
 from optimist.schema.fields import NAME_PATTERN
 
-POSITION = struct.Struct("<QII")  # the frame's time, and the record's offset and size in it
+# A position is the frame's time, and the record's offset and size in it: for one, for an array, and for the scripts.
+POSITION = struct.Struct("<QII")
+POSITION_FIELDS = np.dtype([("at", "<u8"), ("offset", "<u4"), ("size", "<u4")])
+LUA_POSITION = "<I8I4I4"
+
 _is_name = re.compile(NAME_PATTERN).fullmatch
 _SIGNATURE_BYTES = 9
 _TOKEN_LENGTH = 2 * (POSITION.size + _SIGNATURE_BYTES)
