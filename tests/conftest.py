@@ -24,14 +24,21 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """On another topology, only the tests that use the shared Redis have anything new to show."""
+    """On another topology, only the tests that use a shared Redis have anything new to show."""
     if config.getoption("topology") != "single":
-        items[:] = [item for item in items if "redis" in item.fixturenames]
+        items[:] = [item for item in items if {"redis", "clocked_redis"} & set(item.fixturenames)]
 
 
 @pytest.fixture(scope="session")
 def redis(pytestconfig, tmp_path_factory):
     with TOPOLOGIES[pytestconfig.getoption("topology")](tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def clocked_redis(pytestconfig, tmp_path_factory):
+    """A Redis without a service, whose housekeeper would expire and save experiments by the real clock."""
+    with TOPOLOGIES[pytestconfig.getoption("topology")](tmp_path_factory.mktemp("clocked")) as server:
         yield server
 
 
@@ -80,7 +87,7 @@ def own_redis(tmp_path):
 
 
 @pytest.fixture
-def clocked(request, redis):
+def clocked(request, clocked_redis):
     """An experiment that does not exist yet, on a clock that the test moves."""
-    with ClockedExperiment(redis.url, f"clocked-{zlib.crc32(request.node.name.encode())}") as experiment:
+    with ClockedExperiment(clocked_redis.url, f"clocked-{zlib.crc32(request.node.name.encode())}") as experiment:
         yield experiment

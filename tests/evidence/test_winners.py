@@ -93,7 +93,7 @@ def test_an_arm_whose_conversions_come_later_is_not_beaten_by_a_quicker_one(cloc
     assert {report.winner for report in reports} == {None, "trial"}
     assert [report.provisional for report in reports] == [True] * 14 + [False] * 14
     assert "“pay-now” leads" in reports[3].verdict
-    assert "first reward window closes, at 2027-01-16" in reports[3].verdict
+    assert "first reward window closes, at 2023-11-15" in reports[3].verdict
 
 
 def test_an_arm_whose_conversions_come_later_gets_the_traffic_in_the_second_window(clocked, rng):

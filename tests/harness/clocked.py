@@ -17,7 +17,7 @@ from optimist.schema.requests import ExposeRequest, RewardRequest
 from optimist.store.connection.router import Router
 from optimist.store.store import Store
 
-START = 1_800_000_000.0
+START = 1_700_000_000.0  # in the past, so that the real clock never overtakes it
 DAY = 86_400
 
 

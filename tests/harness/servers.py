@@ -56,7 +56,7 @@ class Server:
         self.command, self.port, self._folder = command, port, folder
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPTIMIST_")}
         self._environment = inherited | {"OPENBLAS_NUM_THREADS": "1"} | (environment or {})
-        self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
 
     def __enter__(self):
         try:
@@ -96,8 +96,8 @@ class Server:
 
     @property
     def output(self) -> str:
-        self._output.seek(0)
-        return self._output.read()
+        file = self._output.fileno()  # whose offset is the process's too, and so must not move
+        return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
 
     def connections(self) -> list:
         return psutil.Process(self.process.pid).net_connections()

@@ -5,12 +5,15 @@ import socket
 import threading
 import zlib
 
+import msgspec
 import pytest
 
 from optimist.experiments.definition import Definition
 from optimist.management.digests import ALWAYS_LOADED
 from optimist.models.shared import SharedLearner
 from optimist.stats.calibration import Calibration
+from optimist.store.digest import Digest
+from optimist.store.keys import digest_key, keys_of
 from tests.harness.caller import Caller
 from tests.harness.helpers import frozen, refusal, total, wait_for_snapshot
 from tests.harness.servers import Service, wait_for
@@ -70,6 +73,11 @@ def test_a_refit_of_a_wide_model_runs_off_the_event_loop(clocked, monkeypatch):
     assert threading.main_thread() not in threads
 
 
+def has_current_digest(redis, name):
+    stored, head = redis.client.get(digest_key(name)), redis.client.hget(keys_of(name).meta, "head")
+    return stored and msgspec.msgpack.decode(zlib.decompress(stored), type=Digest).head == int(head)
+
+
 @pytest.mark.long
 def test_idle_experiments_are_scraped_listed_and_fallen_back_on_without_being_loaded(own_redis):
     with Service(redis_url=own_redis.url) as service:
@@ -77,13 +85,7 @@ def test_idle_experiments_are_scraped_listed_and_fallen_back_on_without_being_lo
         idle.reward_many([each for each in idle.choose_many(20) if each["arm"] == "b"], [1] * 20)
         for number in range(ALWAYS_LOADED):
             Caller(service.http, f"later-{number}").put(arms=["a"])
-        wait_for(
-            lambda: (
-                (stored := own_redis.client.get("optimist:{idle}:digest"))
-                and b'"decisions":20' in zlib.decompress(stored)
-            ),
-            60,
-        )
+        wait_for(lambda: has_current_digest(own_redis, "idle"), 60)
         wait_for_snapshot(own_redis, "idle")
     own_redis.client.hset("optimist:{idle}:snapshot", "checksum", "so that loading it would show")
     with Service(redis_url=own_redis.url, deadline_ms=250) as service:

@@ -128,6 +128,7 @@ def test_an_explanation_has_the_latest_reward_though_it_waits_to_be_folded(clock
 
 def test_frames_do_not_wait_on_once_traffic_stops(clocked):
     clocked.put(arms=["a"]).choose(1000)
+    clocked.wait(11)
     clocked.choose(30)
     assert clocked.deciding_model.tally.decisions.sum() < 1030
     time.sleep(1.05)

@@ -190,7 +190,8 @@ def test_sigterm_answers_what_is_in_flight(own_redis):
         Caller(service.http, "hero").put(arms=["a"]).choose()
         own_redis.client.client_pause(700)
         with send_choice(service.port, "hero") as connection:
-            time.sleep(0.2)
+            for _ in range(3):  # turns of the event loop, in which it accepts the connection and reads the request
+                service.http.get("/healthz")
             service.process.terminate()
             assert b'"reason":"policy"' in connection.recv(4096)
         assert service.process.wait(15) == 0

@@ -109,6 +109,6 @@ class Machine(RuleBasedStateMachine):
             assert stored == pytest.approx([len(totals), sum(totals), sum(total**2 for total in totals)])
 
 
-def test_arms_and_trials_always_equal_the_reference_models(redis):
+def test_arms_and_trials_always_equal_the_reference_models(clocked_redis):
     limits = settings(max_examples=25, stateful_step_count=50, suppress_health_check=list(HealthCheck))
-    run_state_machine_as_test(lambda: Machine(redis), settings=limits)
+    run_state_machine_as_test(lambda: Machine(clocked_redis), settings=limits)
