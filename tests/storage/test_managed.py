@@ -1,10 +1,15 @@
 """What managed Redis services do, imitated on real servers."""
 
+import asyncio
 import subprocess
 import time
 
 import pytest
 
+from optimist.errors import StartupError
+from optimist.store.connection.address import Address
+from optimist.store.connection.node import UnconfirmedError
+from optimist.store.connection.router import Router
 from tests.harness import topologies
 from tests.harness.caller import Caller
 from tests.harness.clocked import DAY
@@ -90,6 +95,26 @@ def test_a_connection_error_names_its_cause_and_a_cluster_may_announce_addresses
 def test_a_wrong_database_or_port_is_named(own_redis):
     assert "no database of that number" in failed_start(f"{own_redis.url}/99")
     assert "refused" in failed_start(f"redis://127.0.0.1:{free_port()}")
+
+
+@pytest.mark.parametrize("url", ["unix://redis.sock", "redis://localhost?max_connections=5", "redis://localhost?x=1"])
+def test_a_url_that_cannot_work_is_refused_with_the_forms_that_do(url):
+    with pytest.raises(StartupError, match="Its forms are"):
+        Address.parse(url)
+
+
+def test_a_probe_that_fails_once_does_not_end_the_wait_for_a_replica(tmp_path):
+    async def write_after_failed_probe(redis):
+        async with Router(redis.proxy.url) as router:
+            await router.probe()
+            redis.primary.client.execute_command("ACL", "SETUSER", "default", "-wait")
+            await router.probe()
+            redis.primary.client.execute_command("ACL", "SETUSER", "default", "+wait")
+            redis.replica.kill()
+            await router.owner(b"key").write(("SET", "key", 1))
+
+    with topologies.one_address(tmp_path) as redis, pytest.raises(UnconfirmedError):
+        asyncio.run(write_after_failed_probe(redis))
 
 
 @pytest.mark.parametrize("has_traffic", [False, True])

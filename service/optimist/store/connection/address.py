@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from redis.asyncio.connection import parse_url
+from redis.asyncio.connection import Connection, parse_url
 
 from optimist.errors import StartupError
 
@@ -12,7 +12,8 @@ Host = tuple[str, int]  # a Unix socket is its path and 0
 
 _FORMS = (
     "The Redis URL is not valid. Its forms are redis://[user:password@]host[:port][/db], the same with several hosts "
-    "of a Cluster, and redis+sentinel://host[:port],…/primary[/db]. Use rediss for TLS. Percent-encode the password."
+    "of a Cluster, and redis+sentinel://host[:port],…/primary[/db]. Use rediss for TLS. Percent-encode the password. "
+    "A socket is unix:///path. Options after `?` are those of one redis-py connection, and not of its pool."
 )
 
 
@@ -29,9 +30,12 @@ class Address:
     def parse(cls, url: str) -> Self:
         """Read a URL, or raise `StartupError`."""
         try:
-            return cls._parse(url)
-        except (ValueError, TypeError):
+            address = cls._parse(url)
+            options = address.options.copy()
+            options.pop("connection_class", Connection)(**options)  # refuses unknown options, and connects to nothing
+        except (ValueError, TypeError, KeyError):
             raise StartupError(_FORMS) from None
+        return address
 
     @classmethod
     def _parse(cls, url: str) -> Self:

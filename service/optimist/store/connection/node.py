@@ -84,8 +84,9 @@ class Node:
             if "replica instances" in str(error):
                 await self.reconnect()
                 raise exceptions.ReadOnlyError from None
-            self._replicated_at = 0.0  # a serverless Redis has no `WAIT`
-            return
+            if not self._replicated_at:
+                self._replicated_at = 0.0  # a serverless Redis has no `WAIT`
+            has_replica = 0  # for now, as far as can be told
         if not has_replica and self._replicated_at == 0:
             return
         facts = await self._replication()
