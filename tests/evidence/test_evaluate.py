@@ -51,6 +51,21 @@ def test_the_intervals_cover_the_truth(tmp_path):
     assert found["doubly_robust"].high - found["doubly_robust"].low < found["ips"].high - found["ips"].low
 
 
+@pytest.mark.parametrize("rated", [(0.8, 0.2), (0.02, 0.1)])
+def test_the_intervals_cover_the_truth_where_one_arm_is_rated_more_often(tmp_path, rated):
+    means, rated, covered = np.array([0.4, 0.6]), np.array(rated), []
+    truths = {"a": 0.4, "b": 0.6, "even": means @ rated / rated.sum()}
+    for rng in map(np.random.default_rng, range(30)):
+        arms = rng.integers(2, size=int(200 / rated.min()))
+        rewards = np.where(rng.random(len(arms)) < rated[arms], rng.binomial(1, means[arms]).astype(str), "")
+        lines = (f"{'ab'[arm]},0.5,{reward}\n" for arm, reward in zip(arms, rewards, strict=True))
+        (tmp_path / "log.csv").write_text("arm,probability,reward\n" + "".join(lines))
+        found = run(tmp_path / "log.csv", {"a": "a", "b": "b", "even": {"name": "uniform"}}, "ignore")
+        covered.append([each.low < truths[name] < each.high for name in truths for each in found[name].values()])
+    assert np.mean(covered, axis=0).min() >= 0.75
+    assert found["b"]["doubly_robust"].high - found["b"]["doubly_robust"].low < 0.3
+
+
 def test_an_arm_with_no_clicks_is_not_certain_to_earn_nothing(tmp_path):
     (tmp_path / "log.csv").write_text("arm,probability,reward\nb,0.5,1\n" + "a,0.5,0\nb,0.5,0\n" * 40)
     for estimate in run(tmp_path / "log.csv", {"a": "a"})["a"].values():

@@ -6,6 +6,9 @@ With w the target's chance of the logged arm over the logged probability (Dudík
     SNIPS           Σ w r / Σ w
     doubly robust   mean of (the model's reward for the target's choice) + w (r − the model's reward)
     replay          mean of r over the rows that pass rejection sampling (Li, Chu, Langford and Wang, 2011)
+
+Where only some rows are rated, a policy's value is its mean over those that would be rated under it. The first and the
+third are then divided by an estimate of that share, since it may differ from arm to arm.
 """
 
 import math
@@ -55,26 +58,41 @@ def _gamma_radius(error: float, step: float) -> float:
 
 
 class Mean:
-    """A running mean, with its standard error."""
+    """A running Σ values / Σ weights, with its standard error by the delta method."""
 
     def __init__(self) -> None:
-        self.count, self.total, self._squares = 0, 0.0, 0.0
+        self.count = 0
+        self._sums: Floats = np.zeros(2)  # of the values and of the weights
+        self._products: Floats = np.zeros((2, 2))
 
-    def add(self, values: Floats) -> None:
-        """Add values."""
+    def add(self, values: Floats, weights: Floats | float = 1.0) -> None:
+        """Add values, each of which is weighted already."""
+        pairs = np.array(np.broadcast_arrays(values, weights))
         self.count += len(values)
-        self.total += float(values.sum())
-        self._squares += float(values @ values)
+        self._sums += pairs.sum(axis=1)
+        self._products += pairs @ pairs.T
+
+    @property
+    def weight(self) -> float:
+        """The sum of the weights."""
+        return float(self._sums[1])
+
+    @property
+    def effective_rows(self) -> float:
+        """How many unweighted rows would be as informative, by Kish's formula."""
+        return self.weight**2 / max(float(self._products[1, 1]), 1e-100)
 
     @property
     def value(self) -> float:
         """The mean."""
-        return self.total / self.count
+        return float(self._sums[0]) / self.weight
 
     @property
     def error(self) -> float:
         """Its standard error."""
-        return math.sqrt(max(self._squares / self.count - self.value**2, 0) / max(self.count - 1, 1))
+        residual = np.array([1, -self.value])
+        squares = max(float(residual @ self._products @ residual), 0)
+        return math.sqrt(squares * self.count / max(self.count - 1, 1)) / abs(self.weight)
 
     def estimate(self, rewards: RewardRange) -> Estimate:
         """Return it with its interval, if its values are unweighted rewards."""
@@ -85,32 +103,34 @@ class Estimators:
     """The running sums behind the four estimates for one policy."""
 
     def __init__(self) -> None:
-        self._ips, self._robust, self._replay = Mean(), Mean(), Mean()
-        self._weights = self._largest_weight = 0.0
-        self._squared: Floats = np.zeros(3)  # Σ w², Σ w² r, Σ w² r²
+        self._weighted = {"ips": Mean(), "snips": Mean(), "doubly_robust": Mean()}
+        self._replay = Mean()
+        self._rows = self._rated_rows = 0
+        self._largest_weight = 0.0
 
     def add(self, weights: Floats, rewards: Floats, for_target: Floats, for_logged: Floats, replayed: Bools) -> None:
-        """Add rows. `for_target` and `for_logged` are the model's rewards, which must not depend on these rows."""
-        self._ips.add(weights * rewards)
-        self._robust.add(for_target + weights * (rewards - for_logged))
-        self._replay.add(rewards[replayed])
-        self._weights += float(weights.sum())
-        self._largest_weight = float(weights.max(initial=self._largest_weight))
-        self._squared += rewards ** np.arange(3)[:, None] @ weights**2
+        """Add rows, whose reward is NaN if they are not rated.
+
+        `for_target` and `for_logged` are the model's rewards, which must not depend on these rows.
+        """
+        is_rated, usual_share = ~np.isnan(rewards), (self._rated_rows + 1) / (self._rows + 1)
+        earned, rated_share = weights * np.nan_to_num(rewards), usual_share + weights * (is_rated - usual_share)
+        self._weighted["ips"].add(earned, rated_share)
+        self._weighted["snips"].add(earned, weights * is_rated)
+        self._weighted["doubly_robust"].add(earned + usual_share * (for_target - weights * for_logged), rated_share)
+        self._replay.add(rewards[replayed & is_rated])
+        self._rows, self._rated_rows = self._rows + len(rewards), self._rated_rows + int(is_rated.sum())
+        self._largest_weight = float(weights.max(where=is_rated, initial=self._largest_weight))
 
     @property
     def effective_rows(self) -> float:
-        """How many unweighted rows would be as informative, by Kish's formula."""
-        return float(self._weights**2 / max(self._squared[0], 1e-100))
+        """How many unweighted, rated rows would be as informative."""
+        return self._weighted["snips"].effective_rows
 
     def estimates(self, rewards: RewardRange, least_rows: int) -> dict[str, Estimate | None]:
         """Return each estimate by its name. Replay gives none from fewer rows than that."""
-        snips = self._ips.total / self._weights
-        error = math.sqrt(max(float(self._squared @ [snips**2, -2 * snips, 1]), 0)) / self._weights
-        share, rows = self._largest_weight / min(self._weights, self._ips.count), self.effective_rows
-        return {
-            "replay": self._replay.estimate(rewards) if self._replay.count >= least_rows else None,
-            "ips": rewards.estimate(self._ips.value, self._ips.error, share, rows),
-            "snips": rewards.estimate(snips, error, share, rows),
-            "doubly_robust": rewards.estimate(self._robust.value, self._robust.error, share, rows),
+        share = self._largest_weight / min(abs(mean.weight) for mean in self._weighted.values())
+        return {"replay": self._replay.estimate(rewards) if self._replay.count >= least_rows else None} | {
+            name: rewards.estimate(mean.value, mean.error, share, self.effective_rows)
+            for name, mean in self._weighted.items()
         }

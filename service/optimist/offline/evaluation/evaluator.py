@@ -152,15 +152,14 @@ class _Target:
         batch = requests.batch
         rows, probabilities = np.arange(len(batch.arms)), self.policy.probabilities(requests)
         own = probabilities[rows, batch.arms]
-        weights, known = own / batch.probabilities, ~np.isnan(batch.rewards)
+        weights = own / batch.probabilities
         replayed = self._rng.random(len(rows)) < weights * self._log.least_probability / self.policy.max_probability(
             requests
         )
         self._weights.add(weights)
         self._unlogged += float(np.where(batch.probabilities == 1, 1 - own, 1 - probabilities.sum(axis=1)).sum())
-        columns = (weights, batch.rewards, np.vecdot(probabilities, predictions), predictions[rows, batch.arms])
-        weights, rewards, for_target, for_logged = (column[known] for column in columns)
-        self._estimators.add(weights, rewards, for_target, for_logged, replayed[known])
+        for_target, for_logged = np.vecdot(probabilities, predictions), predictions[rows, batch.arms]
+        self._estimators.add(weights, batch.rewards, for_target, for_logged, replayed)
         self.policy.teach(requests, replayed)
 
     def result(self) -> dict[str, Estimate | None] | str:
