@@ -66,6 +66,7 @@ def test_the_intervals_hold_the_truth(tmp_path):
 
 
 @pytest.mark.parametrize("fields", [{}, {"top": 2}], ids=["single", "ranked"])
+@pytest.mark.long
 def test_an_import_teaches_what_the_live_traffic_did(new_experiment, service, tmp_path, fields):
     live, copy = (new_experiment().put(policy="linucb", holdout=1.0) for _ in range(2))
     for rank in run_traffic(live, 5000, **fields):

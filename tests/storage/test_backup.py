@@ -12,6 +12,7 @@ from tests.harness.servers import Service
 SAMPLES = Path(__file__).with_name("samples")
 
 
+@pytest.mark.long
 def test_a_backup_under_load_is_of_one_instant(own_redis, tmp_path):
     file = tmp_path / "backup"
     with Service(redis_url=own_redis.url) as live, Ledger(live.url) as ledger:

@@ -245,6 +245,7 @@ def test_a_reward_that_cannot_be_delivered_is_reported_with_its_request(client, 
     ]
 
 
+@pytest.mark.long
 def test_the_examples_learn_what_they_say(own_redis):
     expected = {
         "headline": ["shown: How we did it"],
