@@ -1,5 +1,6 @@
 import hashlib
 import json
+from itertools import accumulate, count
 
 import orjson
 import pyarrow as pa
@@ -12,6 +13,7 @@ from optimist.experiments.definition import Definition
 from optimist.offline.files.layout import DECISIONS, Roles
 from optimist.offline.files.results import ResultsFile
 from optimist.offline.files.rows import RowFile
+from optimist.store import frames, store
 from tests.harness.helpers import TEXTBOOK_LINUCB, assert_fits, command, refusal, shares
 
 TOTALS = "arm,decisions,rewards,reward_sum\na,12000,120,1500.5\nb,8000,400,9000.25\n"
@@ -253,3 +255,27 @@ def test_an_import_that_stopped_after_any_part_completes(experiment, run_import)
     run = run_import("arm,reward,context\n" + "".join(f"a,1,{row['context']}\n" for row in rows))
     assert json.loads(run.stdout) == {"imported": 2100, "already_imported": 500}
     assert experiment.get()["decisions"] == 2600
+
+
+@pytest.mark.parametrize("repeated", [[3], [1, 1, 1], [2, 1]], ids=str)
+def test_a_large_request_is_logged_in_frames_and_a_repeat_goes_on_where_it_stopped(clocked, monkeypatch, repeated):
+    monkeypatch.setattr(store, "IMPORT_FRAME_BYTES", 7 * 9)  # seven rows of one number
+    clocked.put(arms=["a"], policy=TEXTBOOK_LINUCB, reward={"range": [0, 100]})
+    rows = [{"arm": "a", "reward": n, "context": [1]} for n in range(30)]
+    pack, calls = frames.pack_import, count()
+
+    def fail_at_the_third(results):
+        if next(calls) == 2:
+            raise ConnectionError
+        return pack(results)
+
+    monkeypatch.setattr(frames, "pack_import", fail_at_the_third)
+    with pytest.raises(ConnectionError):
+        clocked.import_results(id="x", parts=3, rows=rows)
+    assert clocked.model.tally.decisions.sum() == 14
+
+    for statuses in ({"applied", "duplicate"}, {"duplicate"}):
+        for part, parts in zip(accumulate([0, *repeated]), repeated, strict=False):
+            own = rows[10 * part : 10 * (part + parts)]
+            assert clocked.import_results(id="x", part=part, parts=parts, rows=own) in statuses
+        assert (clocked.model.tally.decisions.sum(), clocked.model.tally.reward_sum.sum()) == (30, sum(range(30)))

@@ -5,11 +5,12 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from optimist.decisions.imported import Import
 from optimist.engine.engine import Engine
 from optimist.errors import OptimistError
 from optimist.experiments.change import Change
 from optimist.experiments.config import Config
-from optimist.management import admin, automation, units
+from optimist.management import admin, automation, imports, units
 from optimist.management.housekeeping import Housekeeper
 from optimist.metrics import ReplicaMetrics
 from optimist.reports.report import Report, report_on
@@ -106,6 +107,9 @@ class ClockedExperiment:
 
     def expose(self, requests: list[dict]) -> list:
         return self._submit(self._engine.reward_all, [ExposeRequest(experiment=self.name, **r) for r in requests])
+
+    def import_results(self, **body) -> str:
+        return self._run(imports.import_results(self._engine, self.name, Import.model_validate(body)))["status"]
 
     def arm_of(self, unit) -> str | None:
         try:

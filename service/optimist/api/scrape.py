@@ -1,5 +1,6 @@
 """Prometheus metrics, put together for each scrape. A deleted experiment therefore leaves no series behind."""
 
+from collections.abc import Iterator
 from itertools import accumulate
 
 from optimist.engine.engine import Engine
@@ -23,7 +24,7 @@ _FAMILIES = gauges.FAMILIES | {
 }
 
 
-async def scrape(engine: Engine, metrics: ReplicaMetrics) -> list[bytes]:
+async def scrape(engine: Engine, metrics: ReplicaMetrics) -> Iterator[bytes]:
     """Return the text of each family: this replica's own metrics, and those of every experiment."""
     exposition, readable = Exposition(_FAMILIES), []
     _add_replica(exposition, metrics)
@@ -40,11 +41,11 @@ async def scrape(engine: Engine, metrics: ReplicaMetrics) -> list[bytes]:
         exposition.add("redis_up", {}, 1)
     except UnavailableError:
         exposition.add("redis_up", {}, 0)
-    return [
+    return (
         heading + lines
         for family, (heading, own) in exposition.rendered().items()
         if (lines := own + b"".join([samples.get(family, b"") for samples in readable]))
-    ]
+    )
 
 
 def _add_replica(exposition: Exposition, metrics: ReplicaMetrics) -> None:

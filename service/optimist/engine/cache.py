@@ -101,7 +101,7 @@ class ModelCache:
         if state is not self.state or (state.position != position and state.position not in dict(frames or ())):
             self._head = max(self._head, head)
             return
-        if frames is False or (not frames and head != position):
+        if frames is None or (not frames and head != position):
             self.state = None
             return
         self._head = head

@@ -10,7 +10,7 @@ from optimist.errors import ConflictError
 from optimist.experiments.definition import Definition
 from optimist.models.model import Model
 from optimist.schema.answers import Outcome
-from optimist.store.frames import pack_import
+from optimist.stats.events import ImportedResults
 from optimist.store.state import State
 
 
@@ -22,10 +22,10 @@ class _SchemaToFix(NamedTuple):
     head: int
 
 
-class _Frame(NamedTuple):
-    """The rows as a frame, with the revision that they were checked under, and the import's key."""
+class _Checked(NamedTuple):
+    """The rows as the log keeps them, with the revision that they were checked under, and the import's key."""
 
-    frame: bytes
+    results: ImportedResults
     revision: int
     source: bytes
 
@@ -38,7 +38,7 @@ async def import_results(engine: Engine, name: str, request: Import) -> Outcome:
         if isinstance(ready, _SchemaToFix):
             await engine.store.define(name, ready.definition, ready.revision, ready.head)
             continue
-        status = await engine.store.add_import(name, ready.revision, ready.source, parts, ready.frame)
+        status = await engine.store.add_import(name, ready.revision, ready.source, parts, ready.results)
         if status == b"out_of_order":
             raise ConflictError(
                 f"part: the parts before {request.part} have yet to be sent, or only some of these have been."
@@ -47,9 +47,9 @@ async def import_results(engine: Engine, name: str, request: Import) -> Outcome:
             return {"status": "applied" if status == b"applied" else "duplicate"}
 
 
-def _prepared(request: Import, state: State) -> _SchemaToFix | _Frame:
+def _prepared(request: Import, state: State) -> _SchemaToFix | _Checked:
     """Check the rows, and return what is to be logged next."""
     if fixed := with_schema_of(state.model, request_for(state.model, request.rows[0])):
         results_of(Model(fixed), request.rows)  # rows that are refused must fix nothing
         return _SchemaToFix(fixed, state.revision, state.position)
-    return _Frame(pack_import(results_of(state.model, request.rows)), state.revision, state.signer.digest(request.id))
+    return _Checked(results_of(state.model, request.rows), state.revision, state.signer.digest(request.id))

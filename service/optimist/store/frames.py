@@ -47,8 +47,13 @@ _FORMAT_1_ENTRY = np.dtype(
     [("decided", "<u8"), ("offset", "<u4"), ("counted", "<u8"), ("total", "<f8"), ("previous", "<f8"), ("counts", "?")]
 )
 
+# The allocation that a page fills if its frame has no records, and what the stream adds to a page within it.
+PAGE_WITHOUT_RECORDS, PAGE_OVERHEAD = 16_384, 48
+
 # The same layouts, for the scripts.
 LUA_CONSTANTS = {
+    "PAGE_WITHOUT_RECORDS": PAGE_WITHOUT_RECORDS,
+    "PAGE_OVERHEAD": PAGE_OVERHEAD,
     "EVENTS": EVENTS.decode(),
     "HEADER": "<c1I4I4",
     "HEADER_SIZE": HEADER.size,
@@ -82,6 +87,12 @@ def pack_events(records: list[bytes], rewards: Sequence[tuple[bytes, int, float]
     entries = np.array([(at, at, value, np.nan, False, False, 0, 0, value, 1, 0) for _, at, value in rewards], _ENTRY)
     header = HEADER.pack(EVENTS, HEADER.size + len(decisions), len(rewards))
     return b"".join([header, decisions, entries.tobytes(), *(record for record, _, _ in rewards)])
+
+
+def pages_of(frame: bytes) -> list[bytes]:
+    """Cut a definition's or an import's frame into the log's pages. Doing that in Lua would hold Redis up."""
+    size = PAGE_WITHOUT_RECORDS - PAGE_OVERHEAD
+    return [frame[start : start + size] for start in range(0, len(frame), size)]
 
 
 def has_events(frame: bytes) -> bool:

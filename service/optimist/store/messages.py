@@ -90,12 +90,12 @@ class Tail(Struct):
 
     now: int
     head: int  # more frames follow if the last one here is earlier than this
-    frames: list[tuple[int, bytes]] | Literal[False]  # False: the log does not go on from the reader's position
+    frames: list[tuple[int, bytes]] | None  # None: the log does not go on from the reader's position
 
     @classmethod
-    def parse(cls, packed: bytes) -> "Tail":
+    def parse(cls, reply: list[Any]) -> "Tail":
         """Read what `tail_after` in `log.lua` returned."""
-        now, head, paged = unpack(packed)
+        now, head, paged = reply
         return Tail(now, head, joined_pages(paged))
 
     def foreign_bytes(self) -> int:
@@ -138,13 +138,13 @@ def parse_replies(now: int, *values: Any) -> Iterator[Reply | None]:
     """Read what `commit.lua` returned. None stands for an experiment that does not exist."""
     in_turn = iter(values)
     for head, missing, receipt, own_frame in zip(in_turn, in_turn, in_turn, in_turn):  # noqa: B905
-        frames = joined_pages(unpack(missing)) if missing else []
+        frames = [] if missing == b"" else joined_pages(missing)
         if own_frame:
             frames.append((head, own_frame))
         yield Reply(now, head, frames, Receipt(*unpack(receipt)) if receipt else None) if head else None
 
 
-def joined_pages(paged: list[Any] | Literal[False]) -> Any:
+def joined_pages(paged: list[Any] | None) -> Any:
     """Return whole frames, given each one's time and pages. Joining long strings in Lua would hold Redis up."""
     return paged and [(at, b"".join(pages)) for at, *pages in paged]
 

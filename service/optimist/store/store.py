@@ -16,7 +16,7 @@ import msgspec
 
 from optimist.errors import OptimistError, RedisRefusedError, UnavailableError, UnknownExperimentError, UnreadableError
 from optimist.experiments.definition import Definition
-from optimist.stats.events import RewardOutcomes
+from optimist.stats.events import ImportedResults, RewardOutcomes
 from optimist.store import frames, snapshot
 from optimist.store.assignment import Assignment
 from optimist.store.connection.node import Command, Node
@@ -24,13 +24,14 @@ from optimist.store.connection.router import Router
 from optimist.store.digest import PROGRESS_FIELDS, Digest, Progress
 from optimist.store.ids import Signer
 from optimist.store.keys import digest_key, draft_key, keys_of
-from optimist.store.messages import Commit, ImportStatus, Reply, Scan, Tail, joined_pages, parse_replies, unpack
+from optimist.store.messages import Commit, ImportStatus, Reply, Scan, Tail, joined_pages, parse_replies
 from optimist.store.records import MICROSECONDS
 from optimist.store.registry import Registry
 from optimist.store.scripts import run_script
 from optimist.store.state import State
 
 # A snapshot can be a hundred megabytes.
+IMPORT_FRAME_BYTES = 2**19
 SNAPSHOT_TIMEOUT_S = 20.0
 PIPELINE = 250  # experiments that are asked about in one round trip
 
@@ -109,7 +110,7 @@ class Store:
             "lifetimes": _lifetimes(definition),
             "change": change and msgpack.packb(change),
         }
-        return bool(await self._run("define", name, args, frame))
+        return bool(await self._run("define", name, args, *frames.pages_of(frame)))
 
     async def changes(self, name: str) -> list[tuple[int, Authored]]:
         """Return the history of changes with their times, oldest first."""
@@ -154,8 +155,8 @@ class Store:
 
     async def scan(self, name: str, after: int, pages: int) -> Scan:
         """Return the retained frames after a time, up to about that many pages."""
-        reply = unpack(await self._run("scan", name, {"after": after, "pages": pages}))
-        return Scan(reply[b"now"], reply[b"expired"], joined_pages(reply[b"frames"]))
+        now, expired, paged = await self._run("scan", name, {"after": after, "pages": pages})
+        return Scan(now, expired, joined_pages(paged))
 
     async def reward_states(self, name: str, positions: list[bytes]) -> list[bytes | None]:
         """Return the reward state of the decision at each position, or any other field of that hash."""
@@ -163,11 +164,21 @@ class Store:
         command: Command = ("HMGET", key, *positions)
         return list(await self.router.with_retries(key, lambda node: node.read(command))) if positions else []
 
-    async def add_import(self, name: str, revision: int, source: bytes, parts: range, frame: bytes) -> ImportStatus:
-        """Log parts of an import, if they are the next and the definition is still that of `revision`."""
-        args = {"revision": revision, "source": source, "part": parts.start, "parts": len(parts)}
-        status: ImportStatus = await self._run("import", name, args, frame)
-        return status
+    async def add_import(
+        self, name: str, revision: int, source: bytes, parts: range, results: ImportedResults
+    ) -> ImportStatus:
+        """Log parts of an import, if they are the next and the definition is still that of `revision`.
+
+        Large ones take several frames, so that Redis serves decisions in between. A repeat goes on where they stopped.
+        """
+        rows, step = len(results.slots), max(IMPORT_FRAME_BYTES // (1 + max(map(len, results.payloads))), 1)
+        whole = {"revision": revision, "source": source, "part": parts.start, "parts": len(parts), "rows": rows}
+        reply: ImportStatus | int = 0
+        while isinstance(first := reply, int):
+            args = {**whole, "first_row": first, "end_row": min(first + step, rows)}
+            frame = frames.pack_import(results.part(slice(first, first + step)))
+            reply = await self._run("import", name, args, *frames.pages_of(frame))
+        return first
 
     async def load(self, name: str) -> tuple[State, Tail]:
         """Return an experiment as of its snapshot, and the frames that follow."""

@@ -62,4 +62,4 @@ async def get_access(admin: Admin) -> Rights:
 async def get_metrics(request: Request, engine: TheEngine) -> Response:
     """Prometheus metrics. Those of experiments come from Redis, so every replica reports the same totals."""
     families = await scrape(engine, ReplicaMetrics.of_all_workers(request.app.state.runtime, ROUTE_NAMES))
-    return StreamingResponse(iter(families), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return StreamingResponse(families, media_type=CONTENT_TYPE_PLAIN_0_0_4)

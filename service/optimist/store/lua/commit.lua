@@ -77,7 +77,7 @@ local function write(batch, records, meta)
   if size > HEADER_SIZE or applied > 0 then
     parts[1] = struct.pack(HEADER, EVENTS, size, applied)
     frame = table.concat(parts)
-    append(meta, at, frame, size > HEADER_SIZE and struct.unpack('<I2', frame, HEADER_SIZE + 1))
+    append(meta, at, pages_of(frame, size > HEADER_SIZE and struct.unpack('<I2', frame, HEADER_SIZE + 1)))
   end
   local head = frame and at or meta.head
   reward_states:flush(head)
@@ -95,7 +95,7 @@ local function commit(batch, records)
   local meta = read_meta('head', 'floor', 'revision', 'window', 'closed', 'logged_bytes')
   if not meta then return 0 end
   local frames = missing_frames(meta, batch.position)
-  local missing = batch.position ~= meta.head and cmsgpack.pack(frames)
+  local missing = batch.position == meta.head and '' or frames -- even an empty table is slow to return
 
   -- A batch that is sent again, because its reply was lost, gets its first receipt.
   local is_repeat, first_receipt = was_sent_before(batch, meta)
@@ -113,6 +113,6 @@ for i = 1, (#ARGV - 1) / 2 do
   use_keys(i)
   forget_pages()
   local head, missing, receipt, frame = commit(Commit(cmsgpack.unpack(ARGV[2 * i])), ARGV[2 * i + 1])
-  replies[4 * i - 2], replies[4 * i - 1], replies[4 * i], replies[4 * i + 1] = head, missing or '', receipt or '', frame or ''
+  replies[4 * i - 2], replies[4 * i - 1], replies[4 * i], replies[4 * i + 1] = head, missing or false, receipt or '', frame or ''
 end
 return replies

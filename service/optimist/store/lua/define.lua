@@ -10,7 +10,7 @@ end
 if meta.revision ~= args.revision or (args.head and meta.head ~= args.head) then return 0 end
 
 local at = next_time(meta)
-append(meta, at, ARGV[2])
+append(meta, at, { unpack(ARGV, 2) })
 redis.call('HSET', META, 'revision', int(at), 'defined', args.attempt)
 set_lifetimes(args.lifetimes)
 record_change(at, args.change)

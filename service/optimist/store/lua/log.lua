@@ -3,8 +3,6 @@
 -- The log is a stream of frames, each named by its time. A frame is cut into pages, named `<time>-<offset>`,
 -- so that one record is cheap to read.
 local SMALLEST_PAGE, LARGEST_PAGE, PAGE_RECORDS = 4096, 65536, 32
-local PAGE_WITHOUT_RECORDS = 16384
-local PAGE_OVERHEAD = 48 -- what the stream adds to a page within its allocation
 local TAIL_PAGES, NO_FRAMES = 128, {}
 
 local function next_time(meta) return math.max(now, meta.head + 1) end
@@ -16,16 +14,26 @@ local function allocation(bytes)
 end
 
 -- Pages just fill an allocation, so little is lost to rounding, and grow with the records, which share their cost.
-local function append(meta, at, frame, record_size)
-  take_over(meta)
-  local id, offset = int(at), 0
+local function pages_of(frame, record_size)
+  if #frame + PAGE_OVERHEAD <= SMALLEST_PAGE then return { frame } end
+  local pages, offset = {}, 0
   local most = record_size and math.min(PAGE_RECORDS * record_size, LARGEST_PAGE) or PAGE_WITHOUT_RECORDS
   while offset < #frame do
     local size = allocation(math.max(math.min(#frame - offset + PAGE_OVERHEAD, most), SMALLEST_PAGE)) - PAGE_OVERHEAD
-    redis.call('XADD', LOG, id .. '-' .. int(offset), 'p', frame:sub(offset + 1, offset + size))
-    offset = offset + size
+    pages[#pages + 1], offset = frame:sub(offset + 1, offset + size), offset + size
   end
-  redis.call('HSET', META, 'head', id, 'logged_bytes', int(meta.logged_bytes + #frame))
+  return pages
+end
+
+-- Logs a frame, given its pages.
+local function append(meta, at, pages)
+  take_over(meta)
+  local id, offset = int(at), 0
+  for i = 1, #pages do
+    redis.call('XADD', LOG, id .. '-' .. int(offset), 'p', pages[i])
+    offset = offset + #pages[i]
+  end
+  redis.call('HSET', META, 'head', id, 'logged_bytes', int(meta.logged_bytes + offset))
 end
 
 local pages_read = {}
@@ -88,9 +96,9 @@ local function missing_frames(meta, position)
   return continues(meta, position) and frames_after(position, TAIL_PAGES)
 end
 
--- The same as a packed `Tail`, or false if the experiment does not exist.
+-- The same as a `Tail`, or false if the experiment does not exist.
 local function tail_after(position)
   local meta = read_meta('head', 'floor')
   redis.call('XLEN', LOG) -- fails if it is damaged, even for a reader that lacks nothing
-  return meta and cmsgpack.pack({ now, meta.head, missing_frames(meta, position) }) or false
+  return meta and { now, meta.head, missing_frames(meta, position) } or false
 end
