@@ -1,7 +1,10 @@
 # Every target sets up what it needs: a virtual environment in .venv and, if it is missing, Redis.
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= $(shell command -v python$(PYTHON_VERSION) || echo python3)
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
+# Container images often set this, and then each of the hundreds of processes that the tests start compiles the source.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test test-long lint check-install check-deploy check-servers check-topologies check-oldest check-clients chaos bench up lock redis
 
@@ -74,14 +77,14 @@ bench: .venv/bench redis
 	$(BIN)/python -m loadtests.speed.release
 
 lock: .venv/dev
-	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --upgrade --python-version $(PYTHON_VERSION) \
 		--no-header --no-annotate -o constraints.txt
 
 redis:
 	@command -v valkey-server >/dev/null || deploy/require redis-server
 
 .venv/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: pass PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Python 3.14 or later is needed: pass PYTHON=...")'
 	$(PYTHON) -m venv .venv
 
 .venv/service: pyproject.toml constraints.txt | .venv/pyvenv.cfg

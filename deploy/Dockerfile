@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile .
-ARG BASE=python:3.12.8-slim-bookworm
+ARG BASE=python:3.14.8-slim-trixie
 FROM $BASE AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./

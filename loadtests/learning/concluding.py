@@ -115,7 +115,7 @@ def main(path: Path, tests: int = 500, first: int = 0, plot: Path | None = None,
     rates = datasets.headline_tests(path)[first : first + tests]
     seeds, runs = range(first, first + len(rates)), {}
     rivals = {
-        kind: list(map(partial(even_split, tolerance), rates, seeds))
+        kind: list(map(partial(even_split, tolerance), rates, seeds, strict=True))
         for kind, tolerance in (("recommended", TOLERANCE), ("winner", 0))
     }
     print("| Call | Visitors | Ratio | By 100,000 | Clicks lost | Ratio | Wrong | Given up |\n|---" + "|--:" * 7 + "|")

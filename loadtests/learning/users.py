@@ -57,7 +57,7 @@ class Scenario:
     price: float
 
     @classmethod
-    def draw(cls, seed: int, *, has_better_arm: bool) -> "Scenario":
+    def draw(cls, seed: int, *, has_better_arm: bool) -> Scenario:
         """With a better arm, it converts twice as often and the policy is `uniform`."""
         rng = np.random.default_rng([seed, has_better_arm])
 

@@ -1,7 +1,5 @@
 """Names for the array types used throughout, and the one way that they grow."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,10 +7,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
-Scalar = TypeVar("Scalar", bound=np.generic)
 
-
-def padded(array: NDArray[Scalar], size: int, axis: int = 0) -> NDArray[Scalar]:
+def padded[Scalar: np.generic](array: NDArray[Scalar], size: int, axis: int = 0) -> NDArray[Scalar]:
     """Return `array` with zeros appended along `axis`, up to `size`."""
     if array.shape[axis] == size:
         return array
@@ -24,11 +20,11 @@ def padded(array: NDArray[Scalar], size: int, axis: int = 0) -> NDArray[Scalar]:
 def summed_by(groups: Ints, rows: Floats, count: int) -> Floats:
     """Return the sum of the rows in each of `count` groups. For a few groups this is far quicker than `np.add.at`."""
     if count > 64:
-        sums = np.zeros((count, rows.shape[1]))
+        sums: Floats = np.zeros((count, rows.shape[1]))
         np.add.at(sums, groups, rows)
-        return sums
-    members: Floats = (np.arange(count)[:, None] == groups).astype(float)
-    return members @ rows
+    else:
+        sums = (np.arange(count)[:, None] == groups).astype(float) @ rows
+    return sums
 
 
 def rearranged(array: Floats, sources: Ints, new: float = 0.0) -> Floats:

@@ -23,7 +23,7 @@ _CELLS = 1024
 class Histogram:
     """A count for each bound, one for the rest, and the sum of all values."""
 
-    def __init__(self, cells: "memoryview[float]", bounds: Sequence[float]) -> None:
+    def __init__(self, cells: memoryview[float], bounds: Sequence[float]) -> None:
         self.cells, self.bounds = cells, bounds
 
     def observe(self, value: float) -> None:
@@ -36,7 +36,7 @@ class Histogram:
 class Counter:
     """A count that only rises."""
 
-    def __init__(self, cells: "memoryview[float]") -> None:
+    def __init__(self, cells: memoryview[float]) -> None:
         self.cells = cells
 
     def add(self, amount: int = 1) -> None:
@@ -47,7 +47,7 @@ class Counter:
 class ReplicaMetrics:
     """The histograms and counters of one worker, or the sum of all of a replica's workers."""
 
-    def __init__(self, cells: "memoryview[float]", routes: Sequence[str]) -> None:
+    def __init__(self, cells: memoryview[float], routes: Sequence[str]) -> None:
         self._free = cells
         self.latency = {route: self._histogram(_SECONDS) for route in routes}
         self.errors = {(route, status): Counter(self._take(1)) for route in routes for status in STATUSES}
@@ -74,6 +74,6 @@ class ReplicaMetrics:
     def _histogram(self, bounds: Sequence[float]) -> Histogram:
         return Histogram(self._take(len(bounds) + 2), bounds)
 
-    def _take(self, count: int) -> "memoryview[float]":
+    def _take(self, count: int) -> memoryview[float]:
         taken, self._free = self._free[:count], self._free[count:]
         return taken

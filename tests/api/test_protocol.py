@@ -86,6 +86,11 @@ def test_broken_http_is_a_400(connection):
     assert connection.answer()[0] == 400
 
 
+def test_a_request_without_a_host_is_a_400_though_it_is_otherwise_ordinary(experiment, connection):
+    connection.socket.sendall(request(experiment.put(arms=["a"]).name).replace(b"Host: localhost\r\n", b""))
+    assert connection.answer()[0] == 400
+
+
 def test_a_body_may_follow_its_head_in_pieces_with_the_next_request_behind_it(experiment, connection):
     data = request(experiment.put(arms=["a"]).name, b"traceparent: 00-1\r\n")
     body_starts = data.index(b"{")

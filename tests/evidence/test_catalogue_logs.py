@@ -37,15 +37,16 @@ def run_traffic(experiment, count, **fields):
                     yield rank
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_holdouts_log_tells_what_other_policies_would_earn(experiment, service, tmp_path, suffix):
     experiment.put(policy="linucb", holdout=0.5)
-    experiment.reward_many(list(run_traffic(experiment, 3000)), [1] * 3000)
+    experiment.reward_many(list(run_traffic(experiment, 8000)), [1] * 8000)
     command("export", experiment.name, log := tmp_path / f"log.{suffix}", "--url", service.url)
     found = json.loads(command("evaluate", log, "--arm", "item-0", "--policy", "uniform,linucb", "--json").stdout)
     values = {name: each["doubly_robust"]["value"] for name, each in found["policies"].items()}
     assert values == pytest.approx({"always item-0": 0.3, "uniform": 0.3, "linucb": 0.44}, abs=0.11)
-    assert 1300 < found["rows"] < 1700
+    assert 3700 < found["rows"] < 4300
     assert "no chance of being logged" in command("evaluate", log, "--arm", "item-3", fails=True).stderr
 
 
@@ -65,8 +66,8 @@ def test_the_intervals_hold_the_truth(tmp_path):
     assert np.mean(covered, axis=0).min() >= 0.88
 
 
-@pytest.mark.parametrize("fields", [{}, {"top": 2}], ids=["single", "ranked"])
 @pytest.mark.long
+@pytest.mark.parametrize("fields", [{}, {"top": 2}], ids=["single", "ranked"])
 def test_an_import_teaches_what_the_live_traffic_did(new_experiment, service, tmp_path, fields):
     live, copy = (new_experiment().put(policy="linucb", holdout=1.0) for _ in range(2))
     for rank in run_traffic(live, 5000, **fields):

@@ -11,11 +11,11 @@ class Caller:
     def __init__(self, http: httpx.Client, name: str) -> None:
         self.http, self.name, self.path = http, name, f"/experiments/{name}"
 
-    def on(self, service) -> "Caller":
+    def on(self, service) -> Caller:
         """The same experiment through another replica."""
         return Caller(service.http, self.name)
 
-    def put(self, **config) -> "Caller":
+    def put(self, **config) -> Caller:
         ok(self.try_put(**config))
         return self
 

@@ -91,7 +91,7 @@ class ClockedExperiment:
             pass
         self._run(self._engine.current(self.name))
 
-    def put(self, **config) -> "ClockedExperiment":
+    def put(self, **config) -> ClockedExperiment:
         self._run(admin.put(self._engine, self.name, Config.model_validate(config), "test", None, dry_run=False))
         return self
 

@@ -49,7 +49,8 @@ def test_choices_whose_callers_have_left_are_dropped_and_their_rewards_count(own
 
         def send(path, **fields):
             body, connection = json.dumps(fields).encode(), socket.create_connection(("127.0.0.1", service.port))
-            connection.sendall(b"POST %b HTTP/1.1\r\n%bContent-Length: %d\r\n\r\n%b" % (path, headers, len(body), body))
+            head = b"POST %b HTTP/1.1\r\nHost: localhost\r\n%bContent-Length: %d" % (path, headers, len(body))
+            connection.sendall(head + b"\r\n\r\n" + body)
             service.http.get("/healthz")  # by its answer, the request has been read
             return connection
 

@@ -31,7 +31,7 @@ def backup(file: Path, only: Only = None, redis_url: RedisUrl = None, data_dir: 
     if holds_other_data(file):
         raise InputError(f"{file} exists, and is not an earlier backup. Choose another name, or remove it.")
 
-    async def run(store: "Store", source: str) -> None:
+    async def run(store: Store, source: str) -> None:
         names = _chosen(await store.registry.names(), only)
         if not names:
             raise InputError(f"There is no experiment in {source}, so {file} was not written.")
@@ -58,7 +58,7 @@ def restore(
 
     names = _chosen(backup.names_in(file), only)
 
-    async def run(store: "Store", target: str) -> None:
+    async def run(store: Store, target: str) -> None:
         if not replace and (clashing := set(names) & set(await store.registry.names())):
             raise InputError(
                 f"These exist already: {', '.join(sorted(clashing))}. "
@@ -78,7 +78,7 @@ def _chosen(names: list[str], only: list[str] | None) -> list[str]:
 
 
 def _with_store(
-    run: Callable[["Store", str], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
+    run: Callable[[Store, str], Awaitable[None]], redis_url: str | None, data_dir: Path | None, *, must_exist: bool
 ) -> None:
     """Connect to Redis, or start a private one, and call `run`. `run` is also given words for where the store is."""
     from optimist.store.connection.private import holds_data, private_redis, running_url

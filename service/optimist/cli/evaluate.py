@@ -55,7 +55,7 @@ def evaluate(
         sys.exit(1)
 
 
-def _show(found: "Evaluation", left_out: Mapping[str, int]) -> None:
+def _show(found: Evaluation, left_out: Mapping[str, int]) -> None:
     shown = table("Policy", "Estimator", numbers=["Mean reward", "Low", "High", "Effective rows"])
     for name, estimates in ({"as logged": {"mean": found.logged}} | found.policies).items():
         if isinstance(estimates, str):

@@ -91,7 +91,7 @@ def _post(remote: Remote, experiment: str, source: str, parts: list[tuple[int, b
     return str(content_of(remote.send("POST", f"{path_of(experiment)}/import", content=body))["status"])
 
 
-def _say_how_read(results: "ResultsFile") -> None:
+def _say_how_read(results: ResultsFile) -> None:
     if results.has_totals:
         err.print("Each row is read as the totals of many decisions.")
     if features := results.features:

@@ -26,7 +26,7 @@ Columns = Annotated[
 POLICY_HELP = "A name, or name:key=value,key=value, or JSON. Repeat it to compare several."
 
 
-def settings_from(**flags: Any) -> "Settings":
+def settings_from(**flags: Any) -> Settings:
     """Return the flags that were given, over the environment's variables."""
     from pydantic import ValidationError
 

@@ -50,7 +50,7 @@ class Remote:
             raise ServiceError(401, "The service wants a key. Set OPTIMIST_ADMIN_KEY to a valid one.")
         try:
             message = content_of(response)["error"]["message"]
-        except (TypeError, KeyError):
+        except TypeError, KeyError:
             raise _foreign(response) from None
         raise ServiceError(response.status_code, message)
 

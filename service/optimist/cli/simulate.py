@@ -90,7 +90,7 @@ def _rates(text: str) -> list[float]:
     return rates
 
 
-def _show(curves: dict[str, "Curves"], as_json: bool) -> None:
+def _show(curves: dict[str, Curves], as_json: bool) -> None:
     import numpy as np
 
     rows = {
@@ -112,7 +112,7 @@ def _show(curves: dict[str, "Curves"], as_json: bool) -> None:
     titles |= {f"{kind.capitalize()} after": ",.0f" for kind in first.concluded}
     shown = table("Policy", numbers=list(titles))
     for name, row in rows.items():
-        shown.add_row(name, *map(number, row.values(), titles.values()))
+        shown.add_row(name, *map(number, row.values(), titles.values(), strict=True))
     out.print(shown)
     out.print(f"Reward lost over {first.times[-1]:,.0f} decisions: the mean of {len(first.regret)} runs.", style="dim")
     if first.concluded:

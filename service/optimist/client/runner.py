@@ -9,11 +9,9 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from optimist.client.asynchronous import AsyncClient
-
-Result = TypeVar("Result")
 
 
 class Runner:
@@ -26,7 +24,7 @@ class Runner:
         with _Signal() as started:
             _unpatched("start_new_thread")(self._run, (started,))
 
-    def wait(self, call: Coroutine[Any, Any, Result]) -> Result:
+    def wait[Result](self, call: Coroutine[Any, Any, Result]) -> Result:
         """Run a coroutine on the loop, and return its result."""
         if _unpatched("get_ident")() == self._thread_id:
             call.close()
@@ -48,7 +46,7 @@ class Runner:
         with _Signal() as self._stopped:
             self.loop.call_soon_threadsafe(self.loop.stop)
 
-    def _run(self, started: "_Signal") -> None:
+    def _run(self, started: _Signal) -> None:
         self.loop, self._thread_id = asyncio.new_event_loop(), _unpatched("get_ident")()
         self.loop.set_default_executor(_LookupThreads())
         self.loop.call_soon(started.send)
@@ -60,7 +58,7 @@ class Runner:
 class _Signal:
     """A `with` block that ends only once another thread has called `send`. Other greenlets go on meanwhile."""
 
-    def __enter__(self) -> "_Signal":
+    def __enter__(self) -> _Signal:
         self._lock, self._watcher = threading.Lock(), None
         self._lock.acquire()
         self.send: Callable[[], object] = self._lock.release
@@ -87,15 +85,20 @@ def _unpatched(name: str) -> Any:
 
 
 class _LookupThreads(ThreadPoolExecutor):
-    """A pool for name lookups that still works at exit.
+    """Runs each name lookup on a thread of its own, which is a greenlet under gevent.
 
-    At exit Python takes no new work for its thread pools, but the last rewards may still need a name looked up.
+    A pool would not do. At exit it takes no new work, though the last rewards may need a name looked up, and it cannot
+    join another thread's greenlets.
     """
 
-    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        try:
-            return super().submit(fn, *args, **kwargs)
-        except RuntimeError:
-            future: Future[Result] = Future()
-            future.set_result(fn(*args, **kwargs))
-            return future
+    def submit[Result](self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        def run() -> None:
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except Exception as error:
+                future.set_exception(error)
+
+        future: Future[Result] = Future()
+        future.set_running_or_notify_cancel()  # so that a caller who gives up cannot cancel it under the thread
+        _thread.start_new_thread(run, ())
+        return future

@@ -16,7 +16,7 @@ from optimist.client.asynchronous import AsyncClient
 from optimist.client.options import RewardOptions, Target
 from optimist.client.results import ClientError
 from optimist.client.synchronous import Client
-from optimist.client.transport import Answer, Transport
+from optimist.client.transport import Transport
 
 Request = dict[str, Any]
 Arms = Mapping[str, str | Mapping[str, Any]]  # each experiment's arm: its id, or {"id", "value"}
@@ -32,7 +32,7 @@ class _Service(Transport):
     async def close(self) -> None:
         pass
 
-    async def post(self, path: str, body: bytes, deadline: float, read: Callable[[Any], Answer]) -> Answer:
+    async def post[Answer](self, path: str, body: bytes, deadline: float, read: Callable[[Any], Answer]) -> Answer:
         route, content = path.split("/")[1], json.loads(body)
         if path.endswith("/batch"):
             return read({"results": [self._answer(route, request) for request in content["requests"]]})

@@ -6,15 +6,13 @@ import random
 from collections.abc import Callable, Mapping, Set
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import aiohttp
 
 from optimist.client.proxies import proxy_for
 from optimist.client.results import ClientError
-
-Answer = TypeVar("Answer")
 
 
 def encode(request: Mapping[str, Any]) -> bytes:
@@ -63,7 +61,7 @@ class Transport:
         if session:
             await session.close()
 
-    async def post(self, path: str, body: bytes, deadline: float, read: Callable[[Any], Answer]) -> Answer:
+    async def post[Answer](self, path: str, body: bytes, deadline: float, read: Callable[[Any], Answer]) -> Answer:
         """Post a body, with retries until the deadline.
 
         `read` makes sense of a successful answer's JSON. Whatever goes wrong is a `ClientError`.
@@ -86,7 +84,7 @@ class Transport:
         except TimeoutError:
             raise last from None
 
-    async def _attempt(self, path: str, body: bytes, read: Callable[[Any], Answer]) -> Answer:
+    async def _attempt[Answer](self, path: str, body: bytes, read: Callable[[Any], Answer]) -> Answer:
         if not self._session:
             self._session = aiohttp.ClientSession(headers=self._headers, cookie_jar=aiohttp.DummyCookieJar())
         try:
@@ -101,7 +99,7 @@ class Transport:
             if response.status == 200:
                 return read(answer)
             raise ClientError.of(answer)
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             raise ClientError(
                 "bad_answer", f"Status {response.status} came from something other than Optimist."
             ) from None

@@ -36,7 +36,7 @@ class DecisionBatch(Struct):
         arms, probabilities, bonuses, gaps, payloads, flags = map(list, zip(*rows, strict=True))
         return cls(arms, probabilities, bonuses, gaps, payloads, flags, {})
 
-    def extend(self, more: "DecisionBatch") -> None:
+    def extend(self, more: DecisionBatch) -> None:
         """Append another batch."""
         self.explanations |= {len(self.arms) + row: each for row, each in more.explanations.items()}
         for column, added in zip(self._columns(), more._columns(), strict=True):
@@ -44,7 +44,7 @@ class DecisionBatch(Struct):
 
     def rows(self) -> list[DecisionRow]:
         """Return the decisions one by one."""
-        return list(map(DecisionRow, *self._columns()))
+        return list(map(DecisionRow, *self._columns(), strict=True))
 
     def _columns(self) -> tuple[list[Any], ...]:
         return self.arms, self.probabilities, self.bonuses, self.gaps, self.payloads, self.flags

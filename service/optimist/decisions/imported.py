@@ -1,10 +1,9 @@
 """Past results to start from: the body of `POST /experiments/{name}/import`."""
 
-from typing import Annotated, Required
+from typing import Annotated, Required, TypedDict
 
 import numpy as np
 from pydantic import Field, with_config
-from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.decisions.request import decision_request

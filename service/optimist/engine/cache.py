@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from optimist.errors import UnknownExperimentError
 from optimist.models.model import Model
@@ -16,8 +15,6 @@ from optimist.store.records import MICROSECONDS
 from optimist.store.snapshot import damaged
 from optimist.store.state import State
 from optimist.store.store import Store
-
-Result = TypeVar("Result")
 
 LARGE_TAIL_BYTES = 2**16
 LARGE_CELLS = 2**18  # a model with more takes milliseconds to set up
@@ -69,14 +66,14 @@ class ModelCache:
             await self._fold_postponed()
             return await self._synced_since(time.monotonic() if self.is_behind else 0.0)
 
-    async def read(self, reader: Callable[[State], Result]) -> Result:
+    async def read[Result](self, reader: Callable[[State], Result]) -> Result:
         """Call a function on the `synced` state: on a thread, unless the model is small."""
         since = time.monotonic()
         async with self._lock:
             state = await self._synced_since(since)
             return reader(state) if state.model.is_small else await self._on_thread(partial(reader, state))
 
-    async def compute(self, work: Callable[[], Result]) -> Result:
+    async def compute[Result](self, work: Callable[[], Result]) -> Result:
         """Run work that uses the state on a thread."""
         async with self._lock:
             await self._synced_since(0.0)
@@ -117,7 +114,7 @@ class ModelCache:
         while self._postponed:
             await self._on_thread(self._postponed.popleft())
 
-    async def _on_thread(self, work: Callable[[], Result]) -> Result:
+    async def _on_thread[Result](self, work: Callable[[], Result]) -> Result:
         self.is_computing = True
         running = asyncio.get_running_loop().run_in_executor(None, work)
         try:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
 from time import monotonic
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from optimist.store.digest import Digest
 from optimist.store.ids import experiment_of
 from optimist.store.state import State
 from optimist.store.store import Store
-
-Result = TypeVar("Result")
 
 
 class Engine:
@@ -74,7 +71,7 @@ class Engine:
         """Return an experiment whose model has every acknowledged write. It may change at the next `await`."""
         return (await self.synced(name)).exact()
 
-    async def read(self, name: str, reader: Callable[[State], Result], *, exact: bool = True) -> Result:
+    async def read[Result](self, name: str, reader: Callable[[State], Result], *, exact: bool = True) -> Result:
         """Call a function on an experiment's state: on a thread if the model is large, so that others go on."""
         queue = self._queue(name)
         try:

@@ -66,8 +66,8 @@ class QueueContext:
     metrics: ReplicaMetrics
     timers: Timers
     deadline_s: float  # how long a choice may wait for Redis
-    on_waiting: Callable[["ExperimentQueue"], None]  # is told that a queue has a batch to commit
-    on_gone: Callable[["ExperimentQueue"], None]  # is told that a queue is idle, and holds no experiment
+    on_waiting: Callable[[ExperimentQueue], None]  # is told that a queue has a batch to commit
+    on_gone: Callable[[ExperimentQueue], None]  # is told that a queue is idle, and holds no experiment
     digests: dict[str, Digest]  # to fall back on, for experiments whose model is not loaded
 
 

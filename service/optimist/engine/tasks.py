@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,7 +15,6 @@ from optimist.store.messages import Receipt
 
 logger = logging.getLogger(__name__)
 
-Request = TypeVar("Request")
 
 # An error is a result like any other here, since one failed request in a batch must spoil no other.
 Result = Decision | Outcome | OptimistError
@@ -37,7 +36,7 @@ class Caller:
 NEVER_LEAVES = Caller()
 
 
-class Task(Struct, Generic[Request]):
+class Task[Request](Struct):
     """A request, and where to send its result."""
 
     request: Request
@@ -69,10 +68,9 @@ class RewardTask(Task[ExposeRequest]):
     """A request to reward or expose a decision."""
 
 
-AnyTask = TypeVar("AnyTask", ChoiceTask, RewardTask)
-
-
-def together(kind: type[AnyTask], requests: list[Any], deliver: Deliver, caller: Caller) -> list[AnyTask]:
+def together[AnyTask: (ChoiceTask, RewardTask)](
+    kind: type[AnyTask], requests: list[Any], deliver: Deliver, caller: Caller
+) -> list[AnyTask]:
     """Make tasks whose results are delivered as one list, in order, once all are in."""
     missing, now = len(requests), monotonic()
     tasks: list[AnyTask] = []

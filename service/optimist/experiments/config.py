@@ -113,7 +113,7 @@ class Config(Strict):
             self.default_arm = self.arms[0].id
         return self
 
-    def changed(self, *, arms: list[Arm], pinned: str | None, weights: dict[str, float]) -> "Config":
+    def changed(self, *, arms: list[Arm], pinned: str | None, weights: dict[str, float]) -> Config:
         """Return a copy with other arms, and all that refers to them in line. `weights` are for restored arms."""
         ids = [arm.id for arm in arms]
         default_arm = self.default_arm if self.default_arm in ids else None

@@ -129,7 +129,7 @@ class ProductEncoder(FeatureEncoder):
     def size(self) -> int:
         return (1 + self.context.size) * (self.intercept + self.action.size) + len(self._dots())
 
-    def with_schema(self, schema: FeatureSchema) -> "ProductEncoder":
+    def with_schema(self, schema: FeatureSchema) -> ProductEncoder:
         """Return an encoder that takes a first context, and keeps the actions' columns."""
         encoder = ProductEncoder(schema, intercept=self.intercept)
         encoder.action.restore(self.action.dump())

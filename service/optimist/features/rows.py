@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgpack
 import numpy as np
@@ -13,7 +13,6 @@ from optimist.schema.requests import Action
 
 Row = dict[str, Any]
 Item = tuple[str, Any]  # a feature, with a number, a vector, or a category: a string or a boolean
-Value = TypeVar("Value")
 
 ID = ""  # an action's id is one more feature, under a name that no caller can use
 EXACT_BYTES = 2_048  # in a larger row, vectors are kept as 32-bit floats
@@ -112,7 +111,7 @@ def single_floats(packed: bytes) -> list[float]:
     return list(map(float, np.frombuffer(packed, "<f4").astype(str)))
 
 
-class RowCache(dict[bytes, Value]):
+class RowCache[Value](dict[bytes, Value]):
     """What a function makes of packed rows. The same ones are scored many times, then logged, then rewarded."""
 
     def __init__(self, read: Callable[[bytes], Value], max_bytes: int) -> None:

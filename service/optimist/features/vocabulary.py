@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optimist.arrays import Floats
+from optimist.arrays import Floats, Ints
 from optimist.features.rows import Item
 from optimist.stored import Stored
 
@@ -101,7 +101,7 @@ class Vocabulary(Stored):
             self._add(columns + [Column(feature, 0.0)] * is_sometimes_missing, len(values))
         self._count_categories(counts, 0.0)
 
-    def observe(self, rows: int, uses: Floats, uncovered: list[Item], at: float) -> bool:
+    def observe(self, rows: int, uses: Ints, uncovered: list[Item], at: float) -> bool:
         """Count rows: how many had each column, and the items that have none. Returns whether the columns changed."""
         before = self._columns.copy()
         self._uses = self._uses + uses

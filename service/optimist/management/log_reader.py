@@ -154,7 +154,7 @@ def _entries(source: _Source, now: int, rows: _Rows, stored: dict[bytes, bytes])
         (flags & RESTRICTED != 0).tolist(),
         logged.features or repeat(UNSET),
     )
-    entries: list[Entry] = list(map(Entry, *columns))
+    entries: list[Entry] = list(map(Entry, *columns, strict=False))
     _add_labels(source, entries, rows, stored)
     _add_metrics(source, entries, rows, stored)
     counts = (flags & DEFERRED == 0).tolist()

@@ -37,7 +37,7 @@ class ActionSet(Struct):
             rows=[_row(arms.get(name), identity(name, definition)) for name in ids] if definition.features else [],
         )
 
-    def of_ids(self, ids: list[str]) -> "ActionSet":
+    def of_ids(self, ids: list[str]) -> ActionSet:
         """Return a request's own actions. One that is also an arm of this set has that arm's value and pause."""
         index = dict(zip(ids, range(len(ids)), strict=True))
         if len(index) < len(ids):
@@ -80,13 +80,13 @@ class DecisionRequest(Struct, eq=False):
         place = self.actions.index.get(arm or "")
         return place if place is not None and self.eligible[place] else None
 
-    def without(self, arm: str) -> "DecisionRequest":
+    def without(self, arm: str) -> DecisionRequest:
         """Return the request for the next rank, once that arm has been served."""
         eligible = self.eligible.copy()
         eligible[self.actions.index[arm]] = False
         return DecisionRequest(self.actions, eligible, self.context, is_restricted=True, scores=self.scores)
 
-    def imposing(self, arm: str | None, reason: Reason) -> "DecisionRequest":
+    def imposing(self, arm: str | None, reason: Reason) -> DecisionRequest:
         """Return the request with that arm imposed on it, or unchanged if the arm is not eligible."""
         place = self.place_of(arm)
         return self if place is None else structs.replace(self, imposed=(place, reason))

@@ -270,7 +270,7 @@ class Model(Stored):
         arms, config = self.learner.arms, self.definition.config
         if self.definition.brings_actions:
             return np.zeros(0)
-        even: Floats = arms.playable / max(arms.playable.sum(), 1)
+        even: Floats = arms.playable / max(int(arms.playable.sum()), 1)
         weighted = even * [config.policy.arm_weights.get(name, 0.0) for name in arms.ids]
         return config.holdout * even + (1 - config.holdout) * weighted / weighted.sum() if weighted.any() else even
 

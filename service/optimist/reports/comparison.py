@@ -32,7 +32,7 @@ class Comparison:
         self.outcomes = with_pending(measure, now, self._cells, self.slots).joined(firsts)
         # Between which strata anything may have changed: at an edit, or anywhere if randomised trials can afford that.
         self.breaks: Bools = (np.diff(history.versions[firsts]) != 0) | (self.basis == "randomised")
-        self._trials = np.add.reduceat(self._cells.trials, firsts)
+        self._trials: Floats = np.add.reduceat(self._cells.trials, firsts)
         plans = history.plans * self._cells.trials.sum(axis=1, keepdims=True)
         self._plans = np.ones_like(self._trials) if self.basis == "none" else np.add.reduceat(plans, firsts)
 
@@ -41,7 +41,7 @@ class Comparison:
         """When the first trial has had a whole reward window. None if there is no trial."""
         return self._closes_at(self._cells.trials.sum(axis=1))
 
-    def pooled(self) -> "Comparison":
+    def pooled(self) -> Comparison:
         """Return the comparison that uses all the traffic that it soundly can."""
         is_same = self.basis != "randomised" or _basis(self.measure, pools_traffic=True)[0] == self.basis
         return self if is_same else Comparison(self.measure, self._now, pools_traffic=True)
@@ -96,7 +96,8 @@ class Comparison:
         # Where both would do, the arm's own mean is the plainer figure.
         is_direct = direct.effective_trials >= (0 if self.basis == "randomised" else placed.effective_trials)
         is_direct &= direct.effective_trials > 0
-        trials = np.where(is_direct, is_common @ self._trials, (self._plans[:, busiest] > 0) @ self._trials)
+        placed_trials: Floats = (self._plans[:, busiest] > 0) @ self._trials
+        trials = np.where(is_direct, is_common @ self._trials, placed_trials)
         return Intervals(*np.where(is_direct, direct, placed)), trials
 
 

@@ -61,7 +61,7 @@ def _of_arms(model: Model, now: float) -> Iterator[Sample]:
         "arm_earned": tally.reward_sum,
         "arm_mean": tally.means(model.learner.evidence.missing_is_zero),
         "arm_bonus": tally.last_bonus if bonuses is None else bonuses,
-        "arm_traffic_share": tally.decisions / max(tally.decisions.sum(), 1),
+        "arm_traffic_share": tally.decisions / max(int(tally.decisions.sum()), 1),
     }
     for family, values in columns.items():
         for arm, value in zip(model.names, values.tolist(), strict=True):

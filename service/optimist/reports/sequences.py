@@ -31,16 +31,16 @@ class Outcomes(NamedTuple):
     may_fall: Floats
 
     @classmethod
-    def final(cls, counts: Floats, sums: Floats, squares: Floats) -> "Outcomes":
+    def final(cls, counts: Floats, sums: Floats, squares: Floats) -> Outcomes:
         """Return outcomes to which nothing more will be added."""
         none = np.zeros_like(counts)
         return cls(counts, sums, squares, none, none, none, none)
 
-    def of(self, group: int) -> "Outcomes":
+    def of(self, group: int) -> Outcomes:
         """Return one group's outcomes."""
         return Outcomes(*(part[:, group : group + 1] for part in self))
 
-    def joined(self, firsts: Ints) -> "Outcomes":
+    def joined(self, firsts: Ints) -> Outcomes:
         """Add up runs of rows, given the first of each."""
         return Outcomes(*(np.add.reduceat(part, firsts) for part in self))
 
@@ -50,7 +50,7 @@ class Outcomes(NamedTuple):
         variances: Floats = (squares - sums**2 / np.maximum(counts, 1e-9)).clip(0) / np.maximum(counts - 1, 1)
         return variances
 
-    def averaged(self, weights: Floats) -> "Outcomes":
+    def averaged(self, weights: Floats) -> Outcomes:
         """Return the value for one trial in each group, averaged over the strata with those weights."""
         factors = weights / np.maximum(self.counts, 1e-100) / np.maximum(weights.sum(axis=0), 1e-100)
         return Outcomes(*((factors * (self.counts > 0) * part).sum(axis=0) for part in self))

@@ -1,9 +1,8 @@
 """What the service answers. These are plain dictionaries, which cost next to nothing to build."""
 
-from typing import Any, Generic, Literal, NotRequired, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pydantic import with_config
-from typing_extensions import TypedDict
 
 from optimist.schema.fields import EXAMPLE_ID, examples
 
@@ -82,10 +81,7 @@ class Failure(TypedDict):
     error: ErrorDetail
 
 
-Result = TypeVar("Result")
-
-
-class BatchResults(TypedDict, Generic[Result]):
+class BatchResults[Result](TypedDict):
     """One result for each request, in order."""
 
     results: list[Result | Failure]

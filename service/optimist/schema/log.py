@@ -1,13 +1,9 @@
 """What every line of an experiment's log has. `docs/files.md` describes the fields."""
 
-from typing import Generic, TypeVar
-
 from msgspec import Struct
 
-Json = TypeVar("Json")
 
-
-class LoggedDecision(Struct, Generic[Json], gc=False):
+class LoggedDecision[Json](Struct, gc=False):
     """A decision with its reward so far. Its context is any JSON, as objects or as text."""
 
     decision_id: str

@@ -1,9 +1,8 @@
 """What apps send to the decision routes."""
 
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, Required, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, Self, TypedDict
 
 from pydantic import AfterValidator, Field, model_validator, with_config
-from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.schema.fields import EXAMPLE_ID, MEMBER, Amount, Features, Name, Segment, Strict, Text, Time, examples
@@ -122,11 +121,10 @@ class Unusable(NamedTuple):
     content: Any
 
 
-Item = TypeVar("Item")
 Anything = Annotated[Any, AfterValidator(Unusable), MEMBER]
 
 
-class BatchRequest(Strict, Generic[Item]):
+class BatchRequest[Item](Strict):
     """Several requests at once."""
 
     requests: list[Annotated[Item | Anything, Field(union_mode="left_to_right")]] = Field(

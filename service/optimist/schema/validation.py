@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,7 +11,6 @@ from optimist.errors import InvalidRequestError
 from optimist.schema.fields import MEMBER
 
 Fault = Mapping[str, Any]  # one entry of a `ValidationError`
-Parsed = TypeVar("Parsed")
 
 
 # What is often written in place of a field, without underscores.
@@ -26,7 +25,7 @@ _OTHER_NAMES = {
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def parsed(model: type[Parsed], content: object) -> Parsed:
+def parsed[Parsed](model: type[Parsed], content: object) -> Parsed:
     """Validate content as a model, or raise `InvalidRequestError`."""
     try:
         valid: Parsed = adapter(model).validate_python(content)

@@ -44,7 +44,7 @@ class Trials(Struct):
     assigned_at: Floats  # seconds
     enrols: Bools  # whether this is its first exposure, where that did not come with its assignment
 
-    def where(self, wanted: Bools) -> "Trials":
+    def where(self, wanted: Bools) -> Trials:
         """Return those that a mask selects."""
         return Trials(self.slots[wanted], self.flags[wanted], self.assigned_at[wanted], self.enrols[wanted])
 
@@ -65,7 +65,7 @@ class TrialUpdates(Struct):
     delays: Floats  # from each one's decision, in seconds
     labels: list[Labels] | None = None
 
-    def where(self, wanted: Bools) -> "TrialUpdates":
+    def where(self, wanted: Bools) -> TrialUpdates:
         """Return those that a mask selects."""
         before, after = (TrialTotals(each.sums[wanted], each.rewarded[wanted]) for each in (self.before, self.after))
         return TrialUpdates(self.trials.where(wanted), before, after, self.delays[wanted], _kept(self.labels, wanted))
@@ -84,7 +84,7 @@ class Decisions(Struct):
     made_at: Floats | None = None  # in seconds, if any was made before it was counted
     labels: list[Labels] | None = None  # if any has them
 
-    def where(self, wanted: Bools) -> "Decisions":
+    def where(self, wanted: Bools) -> Decisions:
         """Return those that a mask selects."""
         payloads, labels = list(compress(self.payloads, wanted.tolist())), _kept(self.labels, wanted)
         kept = Decisions(
@@ -117,7 +117,7 @@ class Rewards(Struct):
     payloads: list[bytes]
     labels: list[Labels] | None = None
 
-    def where(self, wanted: Bools) -> "Rewards":
+    def where(self, wanted: Bools) -> Rewards:
         """Return those that a mask selects."""
         return Rewards(
             self.slots[wanted],
@@ -132,7 +132,7 @@ class Rewards(Struct):
     def rows(self) -> list[Reward]:
         """Return the rewards one by one."""
         columns = (self.slots, self.values, self.previous, self.first, self.decided_at)
-        return list(map(Reward, *(column.tolist() for column in columns), self.payloads))
+        return list(map(Reward, *(column.tolist() for column in columns), self.payloads, strict=True))
 
     @classmethod
     def of_rows(cls, rows: Sequence[tuple[int, float, float, bool, float, bytes]]) -> Self:
@@ -152,7 +152,7 @@ class ImportedResults(Struct):
     payloads: list[bytes]
     labels: list[Labels] | None = None
 
-    def part(self, rows: slice) -> "ImportedResults":
+    def part(self, rows: slice) -> ImportedResults:
         """Return some of the rows."""
         return ImportedResults(
             self.slots[rows],

@@ -36,7 +36,7 @@ class Gram(Stored):
         """Σ for each block."""
         return self.outer + np.diag(self.penalty)
 
-    def fork(self) -> "Gram":
+    def fork(self) -> Gram:
         """Return a copy that can take more rows without touching this one."""
         fork = copy.copy(self)
         fork.outer, fork.inverse, fork.rounding_error = (

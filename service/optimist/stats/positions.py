@@ -61,9 +61,9 @@ class Positions(Stored):
         positions = np.array([each.position for each in labels])
         if not positions.any():
             return None
-        if (new := positions.max() - len(self.seen)) > 0:
-            self._cells = padded(self._cells, positions.max(), axis=1)
-            self._errors = padded(self._errors, positions.max())
+        if (new := (lowest := int(positions.max())) - len(self.seen)) > 0:
+            self._cells = padded(self._cells, lowest, axis=1)
+            self._errors = padded(self._errors, lowest)
             self.seen = np.append(self.seen, np.full(new, self.seen[-1] if len(self.seen) else 1.0))
         shown = (positions > 0) * (1.0 if counts is None else counts)
         np.add.at(self._cells[_SHOWN], (positions - 1, slots), shown)
@@ -95,7 +95,8 @@ class Positions(Stored):
         self._usual *= np.minimum(RECENT_DECISIONS / (self._usual[0] + 1e-9), 1)
         self._usual += [np.bincount(slots, each, self._usual.shape[1]) for each in (merits > 0, merits)]
         weights, sums = self._usual[:, slots]
-        return np.where(merits > 0, merits * weights / (sums + 1e-100), 1.0)
+        relative: Floats = np.where(merits > 0, merits * weights / (sums + 1e-100), 1.0)
+        return relative
 
     def _fit(self) -> None:
         """Fit the positions' factors by Newton's method, with the arms' profiled out. Each has a gamma prior."""

@@ -40,7 +40,7 @@ class Regression(Stored):
         theta: Floats = np.matvec(self.fitted.inverse, self.b_with_prior + expected)
         return theta
 
-    def fork(self) -> "Regression":
+    def fork(self) -> Regression:
         """Return a copy that can take more decisions without touching this one."""
         fork = copy.copy(self)
         fork.seen = self.seen.fork()

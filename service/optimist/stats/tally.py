@@ -55,4 +55,5 @@ class Tally(Stored):
     def means(self, missing_is_zero: bool) -> Floats:
         """Return each arm's mean reward, or NaN where there is nothing to average."""
         observed = self.decisions if missing_is_zero else self.rewards
-        return self.reward_sum / np.where(observed > 0, observed, np.nan)
+        means: Floats = self.reward_sum / np.where(observed > 0, observed, np.nan)
+        return means

@@ -137,5 +137,5 @@ def _read(path: Path) -> Iterator[Record]:
             file.read()  # to reach its checksum
     except FileNotFoundError:
         raise InputError(f"{path}: there is no such file.") from None
-    except (OSError, EOFError, ValueError, TypeError, StopIteration, zlib.error):
+    except OSError, EOFError, ValueError, TypeError, StopIteration, zlib.error:
         raise InputError(f"{path} is not an intact Optimist backup.") from None

@@ -93,7 +93,7 @@ class Tail(Struct):
     frames: list[tuple[int, bytes]] | None  # None: the log does not go on from the reader's position
 
     @classmethod
-    def parse(cls, reply: list[Any]) -> "Tail":
+    def parse(cls, reply: list[Any]) -> Tail:
         """Read what `tail_after` in `log.lua` returned."""
         now, head, paged = reply
         return Tail(now, head, joined_pages(paged))

@@ -126,18 +126,18 @@ class Records(Struct):
             return cls(heads, [b""] * len(heads))
         return cls(heads, [frame[place + _HEAD.size : place + size] for place in range(start, end, size)])
 
-    def exposed(self) -> "Records":
+    def exposed(self) -> Records:
         """Return those that do not wait for an exposure."""
         return self.where(self.heads["flags"] < DEFERRED)
 
-    def where(self, wanted: Bools) -> "Records":
+    def where(self, wanted: Bools) -> Records:
         """Return those that a mask selects."""
         places = wanted.nonzero()[0]
         if len(places) == len(self.bodies):
             return self
         return Records(self.heads[places], [self.bodies[place] for place in places.tolist()])
 
-    def followed_by(self, more: "Records") -> "Records":
+    def followed_by(self, more: Records) -> Records:
         """Return these and then others."""
         if not more.bodies:
             return self

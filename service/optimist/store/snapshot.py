@@ -74,7 +74,7 @@ def unpack(name: str, fields: Mapping[bytes, bytes]) -> tuple[Model, int | None]
     try:
         definition = Definition.model_validate_json(fields[b"definition"])
         model = Model.from_snapshot(definition, migration.migrated(arrays_in(fields), int(stored_format), definition))
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise damaged(name, "its snapshot cannot be read") from None
     return model, int(fields[b"revision"]) if b"revision" in fields else None
 

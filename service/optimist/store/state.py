@@ -63,7 +63,7 @@ class State:
             except Exception:
                 raise self._damage() from None
 
-    def exact(self) -> "State":
+    def exact(self) -> State:
         """Return a state whose model has every frame: this one, or else a copy."""
         if not self._waiting:
             return self

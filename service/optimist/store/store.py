@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, NamedTuple
 
 import msgpack
@@ -249,7 +249,7 @@ class Store:
     async def _ask_each(self, names: Iterable[str], command: Callable[[str], Command]) -> list[tuple[str, Any]]:
         """Send a read for each experiment, many to a round trip. A reply may be an error."""
 
-        async def ask(group: list[str], node: Node) -> list[Any]:
+        async def ask(group: Iterable[str], node: Node) -> list[Any]:
             return await node.read_each(list(map(command, group)))
 
         by_node: dict[str, list[str]] = defaultdict(list)
@@ -258,7 +258,7 @@ class Store:
         replies: list[tuple[str, Any]] = []
         for own in by_node.values():
             with suppress(UnavailableError):
-                for group in (own[start : start + PIPELINE] for start in range(0, len(own), PIPELINE)):
+                for group in batched(own, PIPELINE, strict=False):
                     replies += zip(
                         group, await self.router.with_retries(keys_of(group[0]).meta, partial(ask, group)), strict=True
                     )

@@ -28,7 +28,7 @@ class GuardedProtocol(HttpToolsProtocol):
     """Bounds a head's size, the time that a request takes to arrive and the connections, and ignores upgrades."""
 
     app: Middleware
-    _timers: dict["GuardedProtocol", asyncio.TimerHandle] = {}  # of all that await a request's bytes, oldest first
+    _timers: dict[GuardedProtocol, asyncio.TimerHandle] = {}  # of all that await a request's bytes, oldest first
     _mid_message = False  # uvicorn's parser has part of a request
     _head_bytes: int | None = None  # so far, while it is in a head
     _is_refused = False
@@ -49,7 +49,6 @@ class GuardedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.stop_timer()
-        self._unset_keepalive_if_required()
         super().connection_lost(exc)
 
     def start_timer(self) -> None:
@@ -68,7 +67,7 @@ class GuardedProtocol(HttpToolsProtocol):
         self.connections.discard(self)
         self.transport.abort()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:  # type: ignore[override]
         if self._is_refused:
             return  # closing with bytes unread could cost the caller that answer
         was_in_head, self._data = self._head_bytes is not None, data

@@ -61,7 +61,7 @@ class KnownHeads:
         if known := _admitted(match[1].decode(), headers, route_for):
             if max(len(self._heads), len(self._keys)) >= MAX_HEADS:
                 self._heads, self._keys = {}, {}
-            key_of = self._keys[shape] = itemgetter(*map(slice, bounds[::2], [*bounds[1::2], None]))
+            key_of = self._keys[shape] = itemgetter(*map(slice, bounds[::2], [*bounds[1::2], None], strict=True))
             self._heads[key_of(head)] = known
         return known
 
@@ -71,7 +71,7 @@ def _admitted(path: str, headers: list[tuple[bytes, bytes]], route_for: RouteFor
     if len(values) < len(headers) or values.keys() & {b"transfer-encoding", b"content-encoding", b"expect"}:
         return None
     size = values.get(b"content-length", b"")
-    if not size.isdigit() or len(size) > 10 or not 0 < int(size) <= limits.BODY_BYTES:
+    if b"host" not in values or not size.isdigit() or len(size) > 10 or not 0 < int(size) <= limits.BODY_BYTES:
         return None
     routed = b"close" not in values.get(b"connection", b"").lower() and route_for(path, headers)
     return Head(*routed, int(size)) if routed else None

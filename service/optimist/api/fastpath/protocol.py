@@ -40,7 +40,7 @@ class FastPathProtocol(GuardedProtocol):
         self._caller.has_left = True
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:  # type: ignore[override]
         """Take the bytes of a decision request, or pass them on to uvicorn."""
         if self._is_answering:
             self._backlog += data

@@ -1,10 +1,9 @@
 """Personalizer's requests and answers, and its features in this service's form."""
 
 from contextlib import suppress
-from typing import Annotated, Any, NotRequired, Required
+from typing import Annotated, Any, NotRequired, Required, TypedDict
 
 from pydantic import ConfigDict, Field, ValidationError, with_config
-from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.api.fastpath.actions import CACHE_BYTES, FAULTS, KnownAction, split_actions

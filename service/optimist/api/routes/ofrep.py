@@ -4,11 +4,10 @@ import asyncio
 import logging
 from contextlib import suppress
 from hashlib import blake2s
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal, NotRequired, TypedDict
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
-from typing_extensions import TypedDict
 
 from optimist import limits
 from optimist.api.documentation import failures

@@ -66,7 +66,7 @@ class _Requests:
             if schema == model.definition.features:
                 return requests
         if batch.actions:
-            requests = experiment.validate(list(map(request_with, batch.contexts, batch.actions)))
+            requests = experiment.validate(list(map(request_with, batch.contexts, batch.actions, strict=True)))
         else:
             requests = experiment.validate_contexts(batch.contexts)
         self._made += [(model.definition.features, requests)] * model.has_features

@@ -144,7 +144,7 @@ class Log:
         valid_contexts, actions = self._valid_contexts(numbers, contexts), []
         if self.lists_actions:
             actions = self._file.checked(lambda rows: parsed_each(Actions, lists[rows], "actions"), numbers)
-            places = list(map(self._place, numbers, columns["arm"], lists))
+            places = list(map(self._place, numbers, columns["arm"], lists, strict=True))
             # Only the holdout's rows are here, and those were drawn evenly whatever the policy would have done.
             for row in (row for row, reason in enumerate(columns.get("reason", ())) if reason == "holdout"):
                 probabilities[row] = 1 / len(lists[row])

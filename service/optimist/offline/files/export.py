@@ -45,7 +45,7 @@ def write_entries(blocks: Iterable[list[Entry]], path: Path, suffix: str) -> Non
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(FIELDS) + "\r\n")
         for columns in tables:
-            rows = zip(*map(_cells, columns, columns.values()), strict=True)
+            rows = zip(*map(_cells, columns, columns.values(), strict=True), strict=True)
             file.write("\r\n".join(map(",".join, rows)) + "\r\n")
 
 

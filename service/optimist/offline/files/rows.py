@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain, groupby, islice, repeat
 from pathlib import Path
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -18,7 +18,6 @@ from optimist.offline.files.export import FORMULA
 from optimist.offline.files.layout import DECISIONS, Layout, Roles
 from optimist.offline.files.table import ROWS_AT_ONCE, SAMPLE_LINES, Table
 
-Checked = TypeVar("Checked")
 Row = dict[str, Any]
 Columns = dict[str, list[Any]]  # a run of rows
 Progress = Callable[[float], object]
@@ -68,7 +67,7 @@ class RowFile:
         for numbers, roles in self.chunks(progress):
             yield from zip([f"{place}{number}" for number in numbers], as_rows(roles), strict=True)
 
-    def checked(self, check: Callable[[slice], Checked], numbers: Sequence[int]) -> Checked:
+    def checked[Checked](self, check: Callable[[slice], Checked], numbers: Sequence[int]) -> Checked:
         """Check a run of rows at once. If that raises an `OptimistError`, find the row, and name its place."""
         try:
             return check(slice(None))
@@ -86,7 +85,7 @@ class RowFile:
             return values
         return [number_in({role: value}, role, self.where(n)) for n, value in zip(numbers, values, strict=True)]
 
-    def arms(self, names: "ArmNames", numbers: Sequence[int], cells: list[Any]) -> list[str]:
+    def arms(self, names: ArmNames, numbers: Sequence[int], cells: list[Any]) -> list[str]:
         """Return the arm that each of a run of cells names."""
         if set(map(type, cells)) != {str}:
             cells = [cell if cell is None else str(cell) for cell in cells]

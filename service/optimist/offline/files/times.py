@@ -52,7 +52,7 @@ def _readings(text: str) -> dict[bool, datetime]:
             month_first, day_first = (
                 parser.parse(text, dayfirst=order and not text[:4].isdigit()) for order in (False, True)
             )
-    except (ValueError, OverflowError, Warning):
+    except ValueError, OverflowError, Warning:
         raise ValueError(f"time is {text[:40]!r}, which is not a time with a known zone.") from None
     if (
         month_first != day_first

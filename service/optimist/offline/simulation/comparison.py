@@ -59,7 +59,7 @@ def compare(
     """
     times = np.unique(np.linspace(1, traffic.decisions, POINTS).round())
     window = 20 * traffic.delay + traffic.batch + 100  # long enough for every reward, and short enough to close
-    workers = min(os.cpu_count() or 1, len(settings) * len(seeds))
+    workers = min(os.process_cpu_count() or 1, len(settings) * len(seeds))
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         runs = {
             name: [

@@ -132,4 +132,4 @@ def _names(arms: int) -> list[str]:
 
 def _on_sphere(rng: np.random.Generator, *shape: int) -> Floats:
     points = rng.standard_normal(shape)
-    return points / np.linalg.norm(points, axis=-1, keepdims=True)  # type: ignore[no-any-return]
+    return points / np.linalg.norm(points, axis=-1, keepdims=True)

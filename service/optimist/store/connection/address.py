@@ -33,7 +33,7 @@ class Address:
             address = cls._parse(url)
             options = address.options.copy()
             options.pop("connection_class", Connection)(**options)  # refuses unknown options, and connects to nothing
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             raise StartupError(_FORMS) from None
         return address
 

@@ -131,7 +131,7 @@ class _Server:
         while not self._stopping.wait(pause):
             try:
                 is_well = self._look_after(holder)
-            except (redis.ConnectionError, redis.TimeoutError):
+            except redis.ConnectionError, redis.TimeoutError:
                 is_well = True  # it is starting, or has just exited
             except Exception:
                 logger.exception("The private Redis could not be looked after. Trying again.")

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from redis import exceptions
 from redis.asyncio import Redis
@@ -22,7 +22,6 @@ from optimist.store.connection.node import NamedTlsConnection, Node, Unconfirmed
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 TIMEOUT_S = 3.0
 ASK_S = 0.5  # for each host, when finding the primaries
@@ -76,7 +75,7 @@ class Router:
         for node in self.primaries:
             try:
                 await asyncio.wait_for(node.probe(), ASK_S)
-            except (exceptions.RedisError, TimeoutError):
+            except exceptions.RedisError, TimeoutError:
                 await node.reconnect()
 
     async def watch(self) -> None:
@@ -85,7 +84,7 @@ class Router:
             await asyncio.sleep(1)
             await self.probe()
 
-    async def with_retries(
+    async def with_retries[Result](
         self, key: bytes, call: Callable[[Node], Awaitable[Result]], timeout_s: float = TIMEOUT_S
     ) -> Result:
         """Make an idempotent call, again if need be, or raise `UnavailableError` after `timeout_s`."""
