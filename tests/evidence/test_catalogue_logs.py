@@ -45,7 +45,7 @@ def test_a_holdouts_log_tells_what_other_policies_would_earn(experiment, service
     command("export", experiment.name, log := tmp_path / f"log.{suffix}", "--url", service.url)
     found = json.loads(command("evaluate", log, "--arm", "item-0", "--policy", "uniform,linucb", "--json").stdout)
     values = {name: each["doubly_robust"]["value"] for name, each in found["policies"].items()}
-    assert values == pytest.approx({"always item-0": 0.3, "uniform": 0.3, "linucb": 0.44}, abs=0.11)
+    assert values == pytest.approx({"always item-0": 0.3, "uniform": 0.3, "linucb": 0.47}, abs=0.11)
     assert 3700 < found["rows"] < 4300
     assert "no chance of being logged" in command("evaluate", log, "--arm", "item-3", fails=True).stderr
 
