@@ -105,6 +105,8 @@ class Evidence(Stored):
         """Estimate how many decisions count as 0 only because their rewards, though prompt, have yet to come."""
         if self.has_pending or not self.missing_is_zero:
             return 0.0
+        if not self.rewarded.any():
+            return float(self.decisions.sum())
         timeline = self.timeline
         recent = slice(int(timeline.times.searchsorted(now - self.delays.longest)), None)
         decisions_a_reward = self.decisions.sum() / (self.rewarded.sum() + 1)

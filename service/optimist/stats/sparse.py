@@ -187,7 +187,7 @@ class SparseModel(Stored):
             matters = (cells.fields == fields.ITEM_FIELD) | (self._variances.take(cells.fields) >= CHANGE_MIN_VARIANCE)
             tested, uses = np.unique(cells.rows[matters], return_counts=True)
             usual_shares = self._table.values[tested, _COUNT] / (self._totals[_COUNT] + 1e-9)
-            self._notice_changes(tested, scale, 2 * unsettled * np.maximum(usual_shares, uses / len(offsets)))
+            self._notice_changes(tested, scale, unsettled * np.maximum(usual_shares, uses / len(offsets)))
         if self._table.size + len(cells.keys) > MAX_CELLS:
             self._make_room()
             cells = cells._replace(rows=self._table.find(cells.keys))
@@ -289,7 +289,8 @@ class SparseModel(Stored):
     def _notice_changes(self, rows: Ints, scale: Scale, unsettled: Floats) -> None:
         """Run Page's sequential test on cells. A mark holds each one's totals from when it last looked unchanged.
 
-        `unsettled` is a generous estimate of how many of each one's decisions may yet be rewarded.
+        `unsettled` estimates how many of each one's decisions may yet be rewarded. A mark leaves those out, or their
+        rewards would pass for a doubling.
         """
         cells = self._table.values[rows]
         totals, marks = cells[:, _TOTALS].copy(), cells[:, _MARKED]
@@ -298,14 +299,16 @@ class SparseModel(Stored):
         before, since = ((part[:, _SUM] + scale.shift * part[:, _COUNT]) / unit for part in (marks, totals - marks))
         expected = (before + 1) * (totals - marks)[:, _EXPOSURE] / (marks[:, _EXPOSURE] + scale.noise)
         halved, doubled = expected / 2 - since * math.log(2), since * math.log(2) - expected
-        # Rewards that are on their way would pass for a halving.
-        awaited = expected * unsettled / np.maximum((totals - marks)[:, _COUNT], unsettled + 1e-9)
+        # Rewards that are on their way would pass for a halving, so twice the estimate is allowed for.
+        awaited = expected * 2 * unsettled / np.maximum((totals - marks)[:, _COUNT], 2 * unsettled + 1e-9)
         is_known = np.maximum(before, marks[:, _EXPOSURE] / scale.noise) >= CHANGE_MIN_REWARDS
         has_changed = is_known & (np.maximum(halved - awaited / 2, doubled) > CHANGE_THRESHOLD)
         dropped = marks * has_changed[:, None]
         self._table.values[rows, _TOTALS] -= dropped
         is_marked = (has_changed | ~is_known | (np.maximum(halved, doubled) < 0))[:, None]
-        self._table.values[rows, _MARKED] = np.where(is_marked, totals - dropped, marks)
+        settled = totals - dropped
+        settled[:, 1:] *= (1 - unsettled / np.maximum(settled[:, _COUNT], unsettled + 1e-9))[:, None]
+        self._table.values[rows, _MARKED] = np.where(is_marked, settled, marks)
 
     def _make_room(self) -> None:
         """Keep the half of the cells that has most to say, and was used most lately."""
