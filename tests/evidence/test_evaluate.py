@@ -56,7 +56,7 @@ def test_the_intervals_cover_the_truth_where_one_arm_is_rated_more_often(tmp_pat
     means, rated, covered = np.array([0.4, 0.6]), np.array(rated), []
     truths = {"a": 0.4, "b": 0.6, "even": means @ rated / rated.sum()}
     for rng in map(np.random.default_rng, range(30)):
-        arms = rng.integers(2, size=int(200 / rated.min()))
+        arms = np.sort(rng.integers(2, size=int(200 / rated.min())))  # as a spreadsheet may have them
         rewards = np.where(rng.random(len(arms)) < rated[arms], rng.binomial(1, means[arms]).astype(str), "")
         lines = (f"{'ab'[arm]},0.5,{reward}\n" for arm, reward in zip(arms, rewards, strict=True))
         (tmp_path / "log.csv").write_text("arm,probability,reward\n" + "".join(lines))
@@ -64,6 +64,17 @@ def test_the_intervals_cover_the_truth_where_one_arm_is_rated_more_often(tmp_pat
         covered.append([each.low < truths[name] < each.high for name in truths for each in found[name].values()])
     assert np.mean(covered, axis=0).min() >= 0.75
     assert found["b"]["doubly_robust"].high - found["b"]["doubly_robust"].low < 0.3
+
+
+@pytest.mark.parametrize("columns", [[1], [3], [0, 1]], ids=["arm", "reward", "kind and arm"])
+def test_a_sorted_log_gives_what_it_does_in_the_order_of_time(tmp_path, columns):
+    write_log(path := tmp_path / "log.csv", 10_000)
+    policies = {"a": "a", "b": "b", "linucb": {"name": "linucb"}}
+    expected, (heading, *lines) = run(path, policies), path.read_text().splitlines()
+    path.write_text("\n".join([heading, *sorted(lines, key=lambda line: [line.split(",")[n] for n in columns])]))
+    for name, found in run(path, policies).items():
+        tolerance = 0.04 if name == "linucb" else 0.005
+        assert found["doubly_robust"].value == pytest.approx(expected[name]["doubly_robust"].value, abs=tolerance)
 
 
 def test_an_arm_with_no_clicks_is_not_certain_to_earn_nothing(tmp_path):

@@ -102,10 +102,11 @@ class Mean:
 class Estimators:
     """The running sums behind the four estimates for one policy."""
 
-    def __init__(self) -> None:
+    def __init__(self, usual_share: float) -> None:
+        """`usual_share` is that of the log's rows which are rated."""
+        self._usual_share = usual_share
         self._weighted = {"ips": Mean(), "snips": Mean(), "doubly_robust": Mean()}
         self._replay = Mean()
-        self._rows = self._rated_rows = 0
         self._largest_weight = 0.0
 
     def add(self, weights: Floats, rewards: Floats, for_target: Floats, for_logged: Floats, replayed: Bools) -> None:
@@ -113,13 +114,12 @@ class Estimators:
 
         `for_target` and `for_logged` are the model's rewards, which must not depend on these rows.
         """
-        is_rated, usual_share = ~np.isnan(rewards), (self._rated_rows + 1) / (self._rows + 1)
+        is_rated, usual_share = ~np.isnan(rewards), self._usual_share
         earned, rated_share = weights * np.nan_to_num(rewards), usual_share + weights * (is_rated - usual_share)
         self._weighted["ips"].add(earned, rated_share)
         self._weighted["snips"].add(earned, weights * is_rated)
         self._weighted["doubly_robust"].add(earned + usual_share * (for_target - weights * for_logged), rated_share)
         self._replay.add(rewards[replayed & is_rated])
-        self._rows, self._rated_rows = self._rows + len(rewards), self._rated_rows + int(is_rated.sum())
         self._largest_weight = float(weights.max(where=is_rated, initial=self._largest_weight))
 
     @property

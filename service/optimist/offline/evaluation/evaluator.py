@@ -11,8 +11,9 @@ from optimist.arrays import Bools, Floats
 from optimist.errors import InputError
 from optimist.experiments.config import Config
 from optimist.models.actions import DecisionRequest
+from optimist.offline.evaluation.batches import LogBatch
 from optimist.offline.evaluation.estimators import Estimate, Estimators, Mean
-from optimist.offline.evaluation.log import Log, LogBatch
+from optimist.offline.evaluation.log import Log
 from optimist.offline.files.rows import Progress
 from optimist.offline.local import PLAIN, LocalExperiment
 from optimist.offline.simulation.problems import request_with
@@ -146,7 +147,7 @@ class _Target:
             self.policy = _FixedPolicy(log.arms, policy.arm_weights)
         else:
             self.policy = _LearningPolicy(config, rng)
-        self._estimators, self._weights, self._unlogged = Estimators(), Mean(), 0.0
+        self._estimators, self._weights, self._unlogged = Estimators(log.rated_rows / log.rows), Mean(), 0.0
 
     def add(self, requests: _Requests, predictions: Floats) -> None:
         batch = requests.batch

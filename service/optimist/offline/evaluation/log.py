@@ -1,58 +1,29 @@
 """A decision log, checked and cut into batches for evaluation."""
 
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import compress
 from types import NoneType
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-import msgpack
 import numpy as np
 
 from optimist import limits
-from optimist.arrays import Floats, Ints
+from optimist.arrays import Floats
 from optimist.errors import InputError
 from optimist.features.schema import Kind, describe, kind_of
 from optimist.offline.evaluation.balance import RowSample
+from optimist.offline.evaluation.batches import BatchFile, LogBatch, Sortedness
 from optimist.offline.evaluation.estimators import Mean, RewardRange
 from optimist.offline.files.rows import ArmNames, Columns, Progress, RowFile
 from optimist.schema.fields import Features
-from optimist.schema.requests import Action, Actions
+from optimist.schema.requests import Actions
 from optimist.schema.validation import parsed_each
 
 Missing = Literal["zero", "ignore"]
 
 _UNLISTED = "chosen from arms that the log does not list"
-
-
-@dataclass(slots=True)
-class LogBatch:
-    """Consecutive rows of a log, with one array for each field."""
-
-    arms: Ints  # each one's place among the log's arms, or among its own request's actions
-    probabilities: Floats
-    rewards: Floats  # NaN where it is to be ignored
-    contexts: list[Any]  # empty if the log has no features
-    actions: list[list[Action]]  # empty unless each row has its own
-
-    def part(self, rows: slice) -> Self:
-        """Return some of its rows."""
-        return type(self)(
-            self.arms[rows], self.probabilities[rows], self.rewards[rows], self.contexts[rows], self.actions[rows]
-        )
-
-    def followed_by(self, more: Self) -> Self:
-        """Return its rows and then others."""
-        return type(self)(
-            np.append(self.arms, more.arms),
-            np.append(self.probabilities, more.probabilities),
-            np.append(self.rewards, more.rewards),
-            self.contexts + more.contexts,
-            self.actions + more.actions,
-        )
 
 
 class Log:
@@ -61,15 +32,14 @@ class Log:
     def __init__(self, file: RowFile, missing: Missing | None, progress: Progress) -> None:
         self._file, self._missing, self._names = file, missing, ArmNames([])
         self.left_out: Counter[str] = Counter()
-        self.rows, self.least_probability = 0, 1.0
+        self.rows, self.rated_rows, self.least_probability = 0, 0, 1.0
         self.lists_actions = False  # each row has its own
         self.earned = Mean()  # by the logging policy, in every row that it decided
         self._kinds: set[Kind] = set()  # of the contexts
         self._arms: dict[str, int] = {}
         self._low = self._high = 0.0
         self._sample = RowSample()
-        self._checked = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._checked.close)
+        self._checked, self._is_sorted = BatchFile(), Sortedness()
         for numbers, columns in file.chunks(progress):
             file.layout.require("reward")
             file.layout.require("probability")
@@ -104,13 +74,9 @@ class Log:
 
     def _chunks(self) -> Iterator[LogBatch]:
         slots = np.argsort(np.argsort(list(self._arms)))
-        self._checked.seek(0)
-        for arms, probabilities, rewards, contexts, actions in msgpack.Unpacker(
-            self._checked, max_buffer_size=2**31 - 1
-        ):
-            places = np.array(arms) if self.lists_actions else slots[arms]
-            contexts = contexts or [{}] * len(arms) * self.has_context
-            yield LogBatch(places, np.frombuffer(probabilities), np.frombuffer(rewards), contexts, actions)
+        read = self._checked.shuffled if self._is_sorted else self._checked.runs
+        for run in read(has_context=self.has_context):
+            yield run if self.lists_actions else replace(run, arms=slots[run.arms])
 
     def _usable(self, numbers: Sequence[int], columns: Columns) -> tuple[Sequence[int], Columns, Floats]:
         """Return the rows whose arm was chosen freely, among arms that are known, and their rewards."""
@@ -153,9 +119,9 @@ class Log:
             places = list(map(self._arms.__getitem__, arms))
             self._sample.add(arms, probabilities, contexts)
         self.rows, self.least_probability = self.rows + len(numbers), min(self.least_probability, probabilities.min())
-        self._checked.write(
-            msgpack.packb([places, probabilities.tobytes(), rewards.tobytes(), valid_contexts, actions])
-        )
+        self.rated_rows += int(np.count_nonzero(~np.isnan(rewards)))
+        self._is_sorted.add(columns["arm"], probabilities, rewards)
+        self._checked.write(LogBatch(np.array(places), probabilities, rewards, valid_contexts, actions))
 
     def _valid_contexts(self, numbers: Sequence[int], contexts: list[Any]) -> list[Any]:
         """Validate contexts. Returns none if no row has one, and otherwise an empty object for each that is missing."""
