@@ -77,18 +77,18 @@ def test_behind_a_proxy_for_shards_each_script_keeps_to_one_experiment(tmp_path)
 
 
 def test_a_connection_error_names_its_cause_and_a_cluster_may_announce_addresses(tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
-    subprocess.run(
-        [*request, "-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"], check=True, capture_output=True
-    )
-    tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
-    cluster = f"--tls-cluster yes --tls-ca-cert-file {certificate} --cluster-enabled yes --cluster-port {free_port()}"
+    authority, certificate, port = tmp_path / "authority.pem", tmp_path / "certificate.pem", free_port()
+    issued = f"-CA {authority} -CAkey {authority}.key -addext subjectAltName=DNS:localhost"
+    for path, options in ((authority, "-subj /CN=authority"), (certificate, f"-subj /CN=localhost {issued}")):
+        request = f"openssl req -x509 -newkey rsa:2048 -nodes -keyout {path}.key -out {path} {options}"
+        subprocess.run(request.split(), check=True, capture_output=True)
+    tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {certificate}.key --tls-auth-clients no"
+    cluster = f"--tls-cluster yes --tls-ca-cert-file {authority} --cluster-enabled yes --cluster-port {free_port()}"
     with RedisServer(tmp_path / "redis", *f"{tls} {cluster} --cluster-announce-ip 127.0.0.1".split()) as redis:
         redis.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
         assert "not trusted" in failed_start(f"rediss://localhost:{port}")
-        assert "another host name" in failed_start(f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}")
-        with Service(redis_url=f"rediss://localhost:{port}?ssl_ca_certs={certificate}") as service:
+        assert "another host name" in failed_start(f"rediss://127.0.0.1:{port}?ssl_ca_certs={authority}")
+        with Service(redis_url=f"rediss://localhost:{port}?ssl_ca_certs={authority}") as service:
             assert Caller(service.http, "hero").put(arms=["a"]).choose()["reason"] == "policy"
 
 

@@ -30,9 +30,8 @@ from optimist.store.registry import Registry
 from optimist.store.scripts import run_script
 from optimist.store.state import State
 
-# A snapshot can be a hundred megabytes.
+SNAPSHOT_TIMEOUT_S = 20.0  # a snapshot can be a hundred megabytes
 IMPORT_FRAME_BYTES = 2**19
-SNAPSHOT_TIMEOUT_S = 20.0
 PIPELINE = 250  # experiments that are asked about in one round trip
 
 

@@ -117,7 +117,7 @@ class GuardedProtocol(HttpToolsProtocol):
         if len(headers) == len(self.headers) or not upgrade or self._head_bytes is not None:
             self.give_up()
             return
-        line = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+        line = b"%b %b HTTP/%b\r\n" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         head = line + b"".join(b"%b: %b\r\n" % header for header in headers) + b"\r\n"
         self.parser = httptools.HttpRequestParser(self)
         GuardedProtocol.data_received(self, head + self._data[upgrade.args[0] :])

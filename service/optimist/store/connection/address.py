@@ -1,5 +1,6 @@
 """Reads a Redis URL. No error here repeats it, since it may hold a password."""
 
+import ssl
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
@@ -54,6 +55,8 @@ class Address:
             raise ValueError("path")
         options = dict(parse_url(parts._replace(netloc=f"{credentials}{at}host", path=f"/{database}").geturl()))
         del options["host"]
+        if "ssl_ca_certs" in options:  # many private authorities lack extensions that the strict checks ask for
+            options.setdefault("ssl_exclude_verify_flags", [ssl.VERIFY_X509_STRICT])
         found = [urlsplit(f"//{host}") for host in hosts.split(",")]
         listed = [(host.hostname or "localhost", host.port or (26379 if primary else 6379)) for host in found]
         if not primary:

@@ -7,7 +7,10 @@ if not meta then return false end
 local parts_field, rows_field = 'import:' .. args.source, 'import_rows:' .. args.source
 local parts = tonumber(redis.call('HGET', META, parts_field)) or 0
 local rows = tonumber(redis.call('HGET', META, rows_field)) or 0 -- beyond those parts
-if args.part + args.parts <= parts then return 'duplicate' end
+if args.part + args.parts <= parts then
+  redis.call('HSET', META, parts_field, parts) -- `WAIT` covers only writes that its own connection made
+  return 'duplicate'
+end
 if args.part ~= parts then return 'out_of_order' end
 if meta.revision ~= args.revision then return 'stale' end
 
