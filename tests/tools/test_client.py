@@ -222,9 +222,14 @@ def test_a_retry_after_a_lost_answer_counts_once(experiment, errors):
         "c = Client()\nfor d in ids: c.reward_later(d)",
         "async def main():\n c = AsyncClient()\n for d in ids: c.reward_later(d)\n"
         " await asyncio.sleep(0)\nasyncio.run(main())",
+        # The loop cancels its tasks in any order, and each client's name lookup is one of them.
+        "async def main():\n clients = [AsyncClient() for _ in range(20)]\n"
+        " for n, d in enumerate(ids): clients[n % 20].reward_later(d)\n await asyncio.sleep(0)\n"
+        "import socket, time; look_up = socket.getaddrinfo\n"
+        "socket.getaddrinfo = lambda *given: time.sleep(0.05) or look_up(*given)\nasyncio.run(main())",
         "c = Client(); c.reward(ids[0])\nif not os.fork():\n for d in ids[1:]: c.reward_later(d)\nelse: os.wait()",
     ],
-    ids=["sync", "async", "forked"],
+    ids=["sync", "async", "during a lookup", "forked"],
 )
 def test_background_rewards_are_flushed_at_exit(experiment, service, code):
     ids = [decision["decision_id"] for decision in experiment.put(arms=["a"]).choose_many(1200)]
@@ -264,9 +269,11 @@ def test_the_examples_learn_what_they_say(own_redis):
 
 GEVENT = """
 from gevent import monkey; monkey.patch_all()
-import asyncio, gevent, os
+import asyncio, gevent, os, socket
 from optimist.client import Client
 
+look_up = socket.getaddrinfo
+socket.getaddrinfo = lambda *given: gevent.sleep(0.2) or look_up(*given)  # so that it ends while nothing else goes on
 clients = [Client(deadline=10), Client(deadline=10)]
 def visit(n):
     decision = clients[n % 2].choose(os.environ["NAME"], default="z")

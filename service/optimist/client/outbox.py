@@ -55,6 +55,7 @@ class Outbox:
         except asyncio.CancelledError:
             try:
                 if not self._closing:  # the event loop is ending, and waits for this
+                    await self._transport.close()  # its name lookups have been cancelled too
                     await asyncio.wait_for(self._drain(), ATTEMPT_S)
             except TimeoutError:
                 pass

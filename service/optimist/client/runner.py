@@ -9,6 +9,8 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from optimist.client.asynchronous import AsyncClient
@@ -94,11 +96,14 @@ class _LookupThreads(ThreadPoolExecutor):
     def submit[Result](self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         def run() -> None:
             try:
-                future.set_result(fn(*args, **kwargs))
+                finish = partial(future.set_result, fn(*args, **kwargs))
             except Exception as error:
-                future.set_exception(error)
+                finish = partial(future.set_exception, error)
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(finish)  # asyncio takes a greenlet for the loop itself, and would not wake it
 
         future: Future[Result] = Future()
+        loop = asyncio.get_running_loop()
         future.set_running_or_notify_cancel()  # so that a caller who gives up cannot cancel it under the thread
         _thread.start_new_thread(run, ())
         return future
