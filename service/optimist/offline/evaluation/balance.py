@@ -23,7 +23,7 @@ class RowSample:
     """A uniform sample of a log's rows, of bounded size."""
 
     def __init__(self) -> None:
-        self._rows: list[tuple[str, float, dict[str, object]]] = []
+        self._rows: list[tuple[str, float, Any]] = []  # each one's arm, probability and context
         self._seen, self._rng, self._size = 0, np.random.default_rng(0), SAMPLE_ROWS
 
     def add(self, arms: list[str], probabilities: Floats, contexts: list[Any]) -> None:
@@ -36,9 +36,8 @@ class RowSample:
             self._seen + len(arms),
         )
         for row in np.flatnonzero(places < self._size).tolist():
-            features, place = contexts[row] or {}, places.item(row)
-            named = features if isinstance(features, dict) else {f"context[{n}]": x for n, x in enumerate(features)}
-            self._rows[place : place + 1] = [(arms[row], probabilities.item(row), named)]
+            place = places.item(row)
+            self._rows[place : place + 1] = [(arms[row], probabilities.item(row), contexts[row] or {})]
 
     def contradiction(self) -> str | None:
         """Describe the group that most plainly contradicts the probabilities, if any does."""
@@ -66,7 +65,8 @@ class RowSample:
         categories: dict[tuple[str, object], list[int]] = defaultdict(list)
         numbers: dict[str, list[tuple[int, float]]] = defaultdict(list)
         for row, (_, _, features) in enumerate(self._rows):
-            for name, value in features.items():
+            named = features if isinstance(features, dict) else {f"context[{n}]": x for n, x in enumerate(features)}
+            for name, value in named.items():
                 if isinstance(value, int | float) and not isinstance(value, bool):
                     numbers[name].append((row, value))
                 else:
