@@ -122,8 +122,9 @@ class _Download:
         while page := b"".join(line for line in islice(self._lines, PAGE_LINES) if line.endswith(b"\n")):
             size += len(page)
             yield page
-        self._lines.truncate(size)
-        self._lines.seek(0, os.SEEK_END)
+        if self._lines.seek(0, os.SEEK_END) > size:  # ext4 writes out at once a file that was truncated to nothing
+            self._lines.truncate(size)
+            self._lines.seek(size)
 
 
 def _blocks_of(page: bytes) -> Iterator[bytes]:

@@ -4,7 +4,9 @@ import json
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -13,6 +15,8 @@ from rich import box
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
+
+SYNC_S = 0.1
 
 out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
@@ -68,8 +72,27 @@ def replacing(file: Path) -> Iterator[Path]:
     """Yield a new file that only its owner can read. It replaces `file` once it is whole and on disk."""
     with tempfile.NamedTemporaryFile(dir=file.parent, prefix=file.name, delete=False) as new:
         try:
-            yield Path(new.name)
-            os.fsync(new.fileno())
+            with _synced_meanwhile(new.fileno()):
+                yield Path(new.name)
             Path(new.name).replace(file)
         finally:
             Path(new.name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _synced_meanwhile(descriptor: int) -> Iterator[None]:
+    """Sync a file while it is written, and at the end. One large fsync would hold up a Redis on the same disk."""
+    is_done = threading.Event()
+
+    def sync() -> None:
+        while not is_done.wait(SYNC_S):
+            os.fsync(descriptor)
+        os.fsync(descriptor)
+
+    with ThreadPoolExecutor(1) as pool:
+        syncing = pool.submit(sync)
+        try:
+            yield
+        finally:
+            is_done.set()
+    syncing.result()
